@@ -1,0 +1,1 @@
+"""Protocols, baselines and peers. They measure the shipped code through its public interface."""

@@ -1,0 +1,50 @@
+"""An image classifier for small devices that notices change, asks for a few labels and keeps what it knew."""
+
+import os
+from typing import TYPE_CHECKING, Any
+
+from budwood.core.errors import BudwoodError, EncoderError, ImageError, InputError, ModelError
+from budwood.core.values import Change, Event, Learned, Prediction, Question, Status, Unreadable, Version
+
+if TYPE_CHECKING:
+    from budwood.encoders.encoder import Encoder
+    from budwood.model import Model
+
+__all__ = [
+    "BudwoodError",
+    "Change",
+    "EncoderError",
+    "Event",
+    "ImageError",
+    "InputError",
+    "Learned",
+    "Model",
+    "ModelError",
+    "Prediction",
+    "Question",
+    "Status",
+    "Unreadable",
+    "Version",
+    "open",
+]
+
+
+def open(
+    folder: str | os.PathLike[str],
+    encoder: "str | os.PathLike[str] | Encoder | None" = None,
+    *,
+    create: bool = True,
+) -> "Model":
+    """Open the model in `folder`, making it if it is missing. A new one uses `encoder`: "fast" or "accurate"."""
+    from budwood.model import Model
+
+    return Model(folder, encoder, create=create)
+
+
+def __getattr__(name: str) -> Any:
+    """Import NumPy and the rest only when a model is needed, so that `--help` is quick."""
+    if name != "Model":
+        raise AttributeError(f"module 'budwood' has no attribute {name!r}")
+    from budwood.model import Model
+
+    return Model

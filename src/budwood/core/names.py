@@ -1,0 +1,58 @@
+"""Class and expert names as people type them."""
+
+import unicodedata
+from collections.abc import Iterable
+
+from budwood.core.errors import InputError
+
+LONGEST_NAME = 200
+
+
+def fold(name: str) -> str:
+    """The form in which two spellings of one name are equal."""
+    return unicodedata.normalize("NFC", " ".join(name.split())).casefold()
+
+
+def printable(text: str) -> str:
+    """Text that can be stored and printed, even if it is a file name in a foreign encoding."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+class Spellings:
+    """Maps a name to the spelling that was met first, so "Ripe " is never a class beside "ripe".
+
+    >>> spelled = Spellings(["ripe"])
+    >>> spelled("Ripe "), spelled("01"), spelled(7)
+    ('ripe', '01', '7')
+    """
+
+    def __init__(self, known: Iterable[str] = ()) -> None:
+        self._first = {fold(name): name for name in known}
+
+    def __call__(self, name: object) -> str:
+        text = "" if name is None else unicodedata.normalize("NFC", " ".join(printable(str(name)).split()))
+        if not text or name != name:  # a table's missing value is NaN
+            raise InputError("A class or expert name is empty.")
+        if len(text) > LONGEST_NAME:
+            raise InputError(f"The name {text[:20]!r}... is longer than {LONGEST_NAME} characters.")
+        return self._first.setdefault(fold(text), text)
+
+
+def count(number: int, noun: str) -> str:
+    """A number with its noun.
+
+    >>> count(1, "image"), count(1200, "class")
+    ('1 image', '1,200 classes')
+    """
+    return f"{number:,} {noun}" + ("" if number == 1 else "es" if noun.endswith("s") else "s")
+
+
+def listing(names: Iterable[str], most: int = 8) -> str:
+    """Names in order, for a message.
+
+    >>> listing(["c", "b", "a"], most=2)
+    "'a', 'b' and 1 more"
+    """
+    ordered = sorted(names)
+    shown = ", ".join(map(repr, ordered[:most])) or "none"
+    return shown if len(ordered) <= most else f"{shown} and {len(ordered) - most} more"

@@ -1,0 +1,120 @@
+"""The small frozen values that budwood hands to its callers."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from PIL.Image import Image
+
+UNFAMILIAR_SHARE = 0.025
+"""The share of familiar images that are meant to be called unfamiliar."""
+
+
+@dataclass(frozen=True, slots=True)
+class Prediction:
+    """The answer for one image, and who gave it."""
+
+    source: str
+    label: str
+    confidence: float  # calibrated, from 0 to 1
+    expert: str
+    novelty: float  # from 0, without a ceiling; above 1 is unfamiliar
+    unfamiliar: bool
+    video_frame: int | None = None  # its place in a video file
+
+
+@dataclass(frozen=True, slots=True)
+class Unreadable:
+    """An input that could not be used, and why."""
+
+    source: str
+    error: str
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """An alarm: the frames since `since` are not what any expert knows."""
+
+    frame: int
+    since: int
+    source: str
+    expert: str  # the expert that was answering
+    novelty: float  # the median over those frames
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    """A frame that budwood would like a person to label."""
+
+    id: int
+    change: int  # shared by the questions that follow one alarm
+    frame: int
+    source: str
+    image: Image = field(repr=False, compare=False)
+    suggestion: str
+
+
+@dataclass(frozen=True, slots=True)
+class Version:
+    """One entry in a model's log."""
+
+    number: int
+    time: str  # ISO 8601, UTC
+    action: str  # teach, learn, forget or undo
+    summary: str
+
+
+@dataclass(frozen=True, slots=True)
+class Learned:
+    """What came of teaching, or of a round of answers."""
+
+    version: int
+    expert: str
+    outcome: Literal["grown", "extended", "unchanged"]
+    summary: str
+    images: int = 0
+    skipped: tuple[Unreadable, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    """One thing that happened on a stream. The field named by `kind` is set, and `problem` for `source`."""
+
+    kind: Literal["prediction", "change", "question", "learned", "source"]
+    frame: int
+    prediction: Prediction | None = None
+    change: Change | None = None
+    question: Question | None = None
+    learned: Learned | None = None
+    problem: Unreadable | None = None
+    blank: bool = False  # the problem is a featureless picture, not an unreadable one
+
+
+@dataclass(frozen=True, slots=True)
+class ExpertStatus:
+    """What one expert knows."""
+
+    name: str
+    method: str
+    classes: Mapping[str, int]  # its own examples; 0 for a class that it only borrows
+    held_out_accuracy: float | None  # each example predicted without itself
+    provisional: bool  # too few distinct images to be sure what is familiar
+
+
+@dataclass(frozen=True, slots=True)
+class Status:
+    """What a model knows."""
+
+    version: int
+    encoder: str
+    classes: Mapping[str, int]
+    experts: tuple[ExpertStatus, ...]
+    open_questions: int
+    waiting_answers: int  # given, but not yet learned
+    size: int  # bytes on disk
+
+
+Oracle = Callable[[list[Question]], Sequence[str | None]]
+Confirm = Callable[[Change], bool]
+Progress = Callable[[int], None]
+"""Called with the number of images read so far."""

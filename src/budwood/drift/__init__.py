@@ -1,0 +1,1 @@
+"""Alarms that tell a lasting change from an odd frame."""

@@ -1,0 +1,1 @@
+"""Pixels to taps: frozen pretrained networks on onnxruntime."""

@@ -1,0 +1,125 @@
+"""A frozen encoder, run once for each frame."""
+
+import dataclasses
+import hashlib
+import json
+import os
+import threading
+from collections.abc import Callable, Generator, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from PIL import Image
+
+from budwood.core.errors import EncoderError, ImageError
+from budwood.core.names import listing
+from budwood.core.pipeline import overlapped
+from budwood.core.taps import Taps
+from budwood.core.values import Unreadable
+from budwood.encoders.presets import GRAPHS, PRESETS, EncoderSpec
+from budwood.encoders.weights import WEIGHTS_FILE, cache_folder, checksum, find_weights
+from budwood.images.decode import Decoded, Kept, decode
+from budwood.images.frames import Frame, PathLike
+
+BLANK_SPREAD = 1.5  # grey levels; below this a picture shows nothing
+
+
+@dataclass(frozen=True, slots=True)
+class Sighting:
+    """One frame after the encoder."""
+
+    frame: Frame
+    taps: Taps
+    blank: bool
+    keep: Callable[[], Kept]
+
+
+class Encoder:
+    """Turns frames into taps. The network is loaded on first use, and threads may share it."""
+
+    def __init__(self, spec: EncoderSpec, graph: bytes, weights: Path | None = None) -> None:
+        self.spec, self.graph = spec, graph
+        self._weights = weights
+        self._session: Any = None
+        self._loading = threading.Lock()
+
+    @classmethod
+    def named(cls, name: PathLike) -> Self:
+        """A preset, by its name or by a folder that holds its `model.safetensors`."""
+        name, weights = os.fspath(name), None
+        if name not in PRESETS:
+            weights = Path(name, WEIGHTS_FILE)
+            if not weights.is_file():
+                raise EncoderError(
+                    f"{name!r} is not an encoder ({listing(PRESETS)}) or a folder with {WEIGHTS_FILE}."
+                )
+            found = checksum(weights)
+            name = next((preset for preset, spec in PRESETS.items() if spec.sha256 == found), "")
+            if not name:
+                raise EncoderError(f"{weights} is not the weights of any encoder ({listing(PRESETS)}).")
+        return cls(PRESETS[name], (GRAPHS / f"{name}.onnx").read_bytes(), weights)
+
+    @classmethod
+    def from_record(cls, record: str, graph: bytes) -> Self:
+        return cls(EncoderSpec(**json.loads(record)), graph)
+
+    @property
+    def record(self) -> str:
+        """The spec, as a model stores it."""
+        return json.dumps(dataclasses.asdict(self.spec), sort_keys=True)
+
+    @property
+    def identity(self) -> str:
+        """Equal for encoders that give equal taps."""
+        return hashlib.sha256(self.record.encode() + self.graph).hexdigest()[:16]
+
+    def load(self) -> None:
+        """Fetch and bind the weights if this machine never has, and start the runtime."""
+        with self._loading:
+            if self._session is not None:
+                return
+            import onnxruntime
+
+            onnxruntime.disable_telemetry_events()
+            bound = cache_folder() / f"encoder-{self.identity}.onnx"
+            if not bound.is_file():
+                from budwood.encoders.binding import bind
+
+                try:
+                    bind(self.graph, self._weights or find_weights(self.spec), bound, int8=self.spec.int8)
+                except OSError as error:
+                    raise EncoderError(
+                        f"Cannot prepare the encoder: {error}. Set BUDWOOD_CACHE to a writable folder."
+                    ) from error
+            options = onnxruntime.SessionOptions()
+            options.intra_op_num_threads = 1  # one image a core is faster than all cores on one image
+            options.log_severity_level = 3
+            self._session = onnxruntime.InferenceSession(bound, options, providers=["CPUExecutionProvider"])
+
+    def pixels(self, picture: Image.Image) -> np.ndarray[Any, np.dtype[np.uint8]]:
+        """The network's input, (1, size, size, 3): the whole frame, never a crop."""
+        size = self.spec.size
+        return np.asarray(picture.resize((size, size), Image.Resampling[self.spec.resample]))[None]
+
+    def embed(self, pixels: np.ndarray[Any, np.dtype[np.uint8]]) -> Taps:
+        if self._session is None:
+            self.load()
+        return Taps(*self._session.run(None, {"pixels": pixels}))
+
+    def see(self, frame: Frame) -> Sighting | Unreadable:
+        """Decode and embed one frame."""
+        try:
+            decoded: Decoded = decode(frame, self.spec.decode_side)
+        except ImageError as error:
+            return Unreadable(frame.source, str(error))
+        pixels = self.pixels(decoded.picture)
+        blank = bool(pixels[0, ::8, ::8].reshape(-1, 3).std(axis=0).max() < BLANK_SPREAD)
+        if not isinstance(frame.image, str):  # let go of the full-size image
+            frame = dataclasses.replace(frame, image=b"")
+        return Sighting(frame, self.embed(pixels), blank, decoded.keep)
+
+    def see_all(self, frames: Iterable[Frame]) -> Generator[Sighting | Unreadable, None, None]:
+        """`see` for each frame in order, on all cores, holding only a few frames at a time."""
+        return overlapped(self.see, frames)

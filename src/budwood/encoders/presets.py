@@ -1,0 +1,40 @@
+"""The encoders that a new model can choose."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+GRAPHS = Path(__file__).with_name("graphs")
+
+
+@dataclass(frozen=True, slots=True)
+class EncoderSpec:
+    """Weights and preprocessing. A model stores this with its graph, and never reads the presets again."""
+
+    name: str
+    repository: str  # on the Hugging Face hub
+    revision: str
+    sha256: str  # of its model.safetensors
+    size: int  # the whole frame is resized to this square
+    resample: str = "BILINEAR"
+    decode_side: int = 320  # a larger image is first reduced cheaply, to no less than this
+    int8: bool = False  # dynamic quantisation of the matrix products
+
+
+DEFAULT = "fast"
+PRESETS = {
+    "fast": EncoderSpec(
+        "fast",
+        "timm/mobilenetv3_large_100.ra_in1k",
+        "96f46a1c52932f27492dff66c72378eb99b443a7",
+        "f425af34cc1cead2b5d6211f789a1f30b94835dc32f9c0fcc5a916e4fd2dde85",
+        size=208,
+    ),
+    "accurate": EncoderSpec(
+        "accurate",
+        "timm/vit_small_patch14_dinov2.lvd142m",
+        "4610ca143709d58a633b6397a74412c2c3842454",
+        "04d27f3400d059fc0cfd7d17dd1909a75bf3ea8fb3eeb48b97cb99e57ee20081",
+        size=168,
+        int8=True,
+    ),
+}

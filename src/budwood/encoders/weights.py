@@ -1,0 +1,44 @@
+"""Finding an encoder's pretrained weights: in a folder, or on the Hugging Face hub."""
+
+import hashlib
+import os
+from pathlib import Path
+
+import platformdirs
+
+from budwood.core.errors import EncoderError
+from budwood.encoders.presets import EncoderSpec
+
+WEIGHTS_FILE = "model.safetensors"
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("BUDWOOD_CACHE") or platformdirs.user_cache_dir("budwood"))
+
+
+def checksum(file: Path) -> str:
+    with file.open("rb") as opened:
+        return hashlib.file_digest(opened, "sha256").hexdigest()
+
+
+def find_weights(spec: EncoderSpec) -> Path:
+    """The weights file, checked against the spec. It is downloaded only if no folder has it."""
+    folder = Path(os.environ.get("BUDWOOD_WEIGHTS") or cache_folder() / "weights")
+    local = folder / spec.repository.partition("/")[2] / WEIGHTS_FILE
+    url = f"https://huggingface.co/{spec.repository}/resolve/{spec.revision}/{WEIGHTS_FILE}"
+    file = local
+    if not local.is_file():
+        from huggingface_hub import hf_hub_download
+
+        try:
+            file = Path(hf_hub_download(spec.repository, WEIGHTS_FILE, revision=spec.revision))
+        except Exception as error:  # the hub client's errors and those of its HTTP library share no base
+            raise EncoderError(
+                f"The weights of encoder {spec.name!r} are not on this machine and could not be downloaded "
+                f"({type(error).__name__}). On another machine, fetch {url} and copy it to {local}"
+            ) from error
+    if checksum(file) != spec.sha256:
+        raise EncoderError(
+            f"{file} is damaged or is not the weights of encoder {spec.name!r}. Replace it with {url}"
+        )
+    return file

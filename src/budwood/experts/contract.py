@@ -1,0 +1,55 @@
+"""What every kind of expert must do, so that the loop, the store and the router work with all of them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+from budwood.core.taps import Arrays, Floats, Indices, Taps
+
+
+@dataclass(frozen=True, slots=True)
+class Lesson:
+    """All that an expert is fitted from, in an order that does not depend on the order of teaching."""
+
+    classes: tuple[str, ...]
+    labels: Indices  # (n,), into `classes`
+    own: int  # the first `own` examples are this expert's; the rest are borrowed from relatives, as a prior
+    read: Callable[[Indices], Taps]  # the taps of some examples; a large lesson is never read whole
+    scenery: Taps | None = None  # unlabelled frames of the same situation
+
+
+@dataclass(frozen=True, slots=True)
+class Judgement:
+    """An expert's view of some images. A surprise is minus the log of a p-value."""
+
+    probabilities: Floats  # (n, classes), calibrated
+    surprise: Floats  # (n,), at a new condition or a new class
+    scene_surprise: Floats  # (n,), at the condition alone
+
+
+class Expert(ABC):
+    """Knows one situation: its classes, and what is familiar there. It never changes once fitted."""
+
+    method: ClassVar[str]
+    classes: tuple[str, ...]
+    distinct: int  # how many distinct images calibrate what is familiar
+    grain: float  # the usual distance, in late taps, from a fresh image to the nearest example
+
+    @classmethod
+    @abstractmethod
+    def fit(cls, lesson: Lesson) -> tuple[Self, Indices]:
+        """The expert, and for each of the lesson's own examples the class predicted without it (-1 if not tried)."""
+
+    @abstractmethod
+    def judge(self, taps: Taps) -> Judgement:
+        """Each image is judged alone: the rest of the batch makes no difference."""
+
+    @abstractmethod
+    def state(self) -> tuple[Arrays, dict[str, Any]]:
+        """Arrays, and facts that JSON can hold."""
+
+    @classmethod
+    @abstractmethod
+    def restore(cls, arrays: Arrays, facts: dict[str, Any]) -> Self:
+        """The inverse of `state`."""

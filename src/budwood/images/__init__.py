@@ -1,0 +1,1 @@
+"""Files, folders, tables, videos and arrays in; upright RGB pictures out."""

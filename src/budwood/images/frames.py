@@ -1,0 +1,30 @@
+"""One image on its way in, not yet decoded."""
+
+import os
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from numpy.typing import NDArray
+from PIL.Image import Image
+
+PathLike = str | os.PathLike[str]
+ImageLike = PathLike | bytes | Image | NDArray[Any]
+
+
+class Still(Protocol):
+    """A video frame that has yet to be converted."""
+
+    def picture(self, side: int) -> Image:
+        """Upright RGB, reduced if the shorter side is above `side`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Frame:
+    """An image with what its source says about it. With `error` set, there is nothing to read."""
+
+    source: str
+    image: str | bytes | Image | NDArray[Any] | Still = b""
+    label: str | None = None
+    task: str | None = None
+    video_frame: int | None = None
+    error: str | None = None

@@ -1,0 +1,112 @@
+"""Whatever a user gives as input, as a lazy run of frames."""
+
+import dataclasses
+import itertools
+import os
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from budwood.core.errors import InputError
+from budwood.core.names import printable
+from budwood.images.folders import VIDEOS, folder_files, refuse_splits
+from budwood.images.frames import Frame, ImageLike
+from budwood.images.tables import TABLES, table_rows
+
+Inputs = ImageLike | Iterable[ImageLike | Frame]
+
+
+def is_single(inputs: object) -> bool:
+    """Whether this is one image, as opposed to a folder, table, video, batch or other iterable."""
+    if isinstance(inputs, str | os.PathLike):
+        return not os.path.isdir(inputs) and not os.fsdecode(inputs).lower().endswith(TABLES + VIDEOS)
+    if isinstance(inputs, np.ndarray):
+        return inputs.ndim > 1 and inputs.ndim != 4
+    return not isinstance(inputs, Iterable) or isinstance(inputs, bytes | bytearray | memoryview)
+
+
+def read_frames(inputs: Inputs, *, labelled: bool = False) -> Iterator[Frame]:
+    """The frames of `inputs` in order. A lone path must exist; in a list, a missing one gets an error frame.
+
+    With `labelled`, a folder must be one of class folders and a table must have labels.
+    """
+    items: Any = inputs
+    if isinstance(inputs, str | os.PathLike):
+        if not os.path.exists(inputs):
+            raise InputError(f"{printable(os.fsdecode(inputs))} does not exist.")
+        items = [inputs]
+    elif is_single(inputs):
+        items = [inputs]
+    return (frame for number, item in enumerate(items) for frame in _expand(item, number, labelled))
+
+
+def labelled_frames(inputs: Inputs, labels: Iterable[object] | str | None = None) -> Iterator[Frame]:
+    """Frames that each have a label or an error. `labels` is one for each input, or one name for all."""
+    if labels is None:
+        return map(_require_label, read_frames(inputs, labelled=True))
+    if isinstance(labels, str):
+        return (dataclasses.replace(frame, label=labels) for frame in read_frames(inputs))
+    items: Any = [inputs] if is_single(inputs) or isinstance(inputs, str | os.PathLike) else inputs
+    return _paired(items, labels)
+
+
+def _paired(items: Iterable[object], labels: Iterable[object]) -> Iterator[Frame]:
+    missing = object()
+    for number, (item, label) in enumerate(itertools.zip_longest(items, labels, fillvalue=missing)):
+        if item is missing or label is missing:
+            short = "images" if item is missing else "labels"
+            raise InputError(f"The {short} ran out after {number:,}; give one label for each image.")
+        name = None if label is None or label != label else str(label)  # a table's missing value is NaN
+        for frame in _expand(item, number, labelled=False):
+            yield _require_label(dataclasses.replace(frame, label=name))
+
+
+def _require_label(frame: Frame) -> Frame:
+    if frame.error or (frame.label and frame.label.strip()):
+        return frame
+    reason = "has no label; put it in a folder named for its class, or give its label"
+    return Frame(frame.source, error=f"{frame.source} {reason}")
+
+
+def _expand(item: object, number: int, labelled: bool) -> Iterator[Frame]:
+    source = f"<image {number}>"
+    if isinstance(item, Frame):
+        yield item
+    elif isinstance(item, str | os.PathLike):
+        yield from _path_frames(os.fsdecode(item), labelled)
+    elif isinstance(item, bytes | bytearray | memoryview):
+        yield Frame(source, bytes(item))
+    elif isinstance(item, np.ndarray | Image.Image):
+        try:  # copied, because cameras reuse their buffers and frames are read ahead
+            frame = Frame(source, item.copy())
+        except (OSError, ValueError) as error:
+            frame = Frame(source, error=f"{source} cannot be read: {error}")
+        yield frame
+    else:
+        reason = "an image is a path, bytes, a Pillow image or an array"
+        yield Frame(source, error=f"{source} is of type {type(item).__name__}; {reason}")
+
+
+def _path_frames(path: str, labelled: bool) -> Iterator[Frame]:
+    files: Iterable[tuple[str, str, str | None, str | None]]
+    if os.path.isdir(path):
+        if labelled:
+            refuse_splits(path)
+        files = ((file, file, label, None) for file, label in folder_files(path))
+    elif path.lower().endswith(TABLES):
+        files = ((row.path, row.source, row.label, row.task) for row in table_rows(path, labelled=labelled))
+    else:
+        files = [(path, path, None, None)]
+    empty = True
+    for file, source, label, task in files:
+        empty = False
+        if file.lower().endswith(VIDEOS):
+            from budwood.images.video import video_frames  # PyAV is slow to import
+
+            yield from video_frames(file, printable(source), label, task)
+        else:
+            yield Frame(printable(source), file, label, task)
+    if empty:
+        raise InputError(f"There are no pictures or videos in {printable(path)}.")

@@ -1,0 +1,1 @@
+"""Changes to a model: teaching, answers, forgetting, and which frames to ask about."""

@@ -1,0 +1,136 @@
+"""Questions and answers: recording them, and learning from them if a check allows it."""
+
+import math
+from collections.abc import Mapping
+
+from budwood.core.errors import InputError
+from budwood.core.names import Spellings, count
+from budwood.core.values import Learned, Question
+from budwood.images.decode import decode
+from budwood.images.frames import Frame
+from budwood.learning.fitting import refit
+from budwood.learning.panels import PanelLoader, expert_parts
+from budwood.learning.placing import fresh_name, place
+from budwood.learning.teaching import describe, known_classes
+from budwood.store.database import Session, Store
+from budwood.store.examples import Example
+from budwood.store.inbox import Asked
+
+MOST_UNLABELLED = 384  # an expert
+MOST_DISMISSED = 8  # changes that are remembered as harmless
+
+
+class _FailedCheckError(Exception):
+    """Rolls a candidate version back."""
+
+
+def as_question(session: Session, asked: Asked) -> Question:
+    picture = decode(Frame(asked.source, session.pictures.image(asked.digest))).picture
+    return Question(asked.id, asked.change, asked.frame, asked.source, picture, asked.suggestion)
+
+
+def record_answers(store: Store, answers: Mapping[int, object]) -> None:
+    """Save labels by question number; None skips a question. They are safe on disk when this returns."""
+    with store.writing() as session:
+        waiting = session.inbox.questions(status="answered")
+        spelled = Spellings([*known_classes(session), *(str(asked.label) for asked in waiting)])
+        for number, label in answers.items():
+            found = session.inbox.questions(id=number)
+            if not found or found[0].status not in ("open", "answered"):
+                raise InputError(f"Question {number} is not open; `budwood review` lists those that are.")
+            if label is None:
+                session.inbox.mark_question(number, "skipped", None)
+                session.pictures.release([found[0].digest])
+            else:
+                session.inbox.mark_question(number, "answered", spelled(label))
+
+
+def dismiss(session: Session, change: int) -> None:
+    """Nothing changed: close its open questions, learn nothing more, and keep quiet about frames like these."""
+    session.inbox.mark_change(change, "dismissed")
+    for asked in session.inbox.questions(change=change, status="open"):
+        session.inbox.mark_question(asked.id, "skipped", None)
+        session.pictures.release([asked.digest])
+    for old in session.inbox.changes("dismissed")[:-MOST_DISMISSED]:
+        settle(session, old)
+
+
+def settle(session: Session, change: int) -> None:
+    """Ask no more about a change."""
+    session.inbox.mark_change(change, "settled")
+    session.pictures.release(session.inbox.take_glimpses(change))
+
+
+def learn_answers(store: Store, loader: PanelLoader, only: int | None = None) -> list[Learned]:
+    """Make one version for each change that has answers waiting."""
+    with store.reading() as session:
+        changes = {asked.change for asked in session.inbox.questions(status="answered")}
+    results = []
+    for change in sorted(changes if only is None else changes & {only}):
+        try:
+            with store.writing() as session:
+                head = session.history.head()
+                if learned := _learn(session, loader, change):
+                    results.append(learned)
+        except _FailedCheckError as failure:
+            results.append(Learned(head, "", "unchanged", str(failure)))
+    return results
+
+
+def _learn(session: Session, loader: PanelLoader, change: int) -> Learned | None:
+    waiting = session.inbox.questions(change=change, status="answered")
+    if not waiting:  # another process got there first
+        return None
+    parts, known = expert_parts(session), known_classes(session)
+    earlier = session.examples.where(change=change)
+    answers = {e.digest: e for e in earlier if e.label}
+    answers |= {
+        asked.digest: Example(asked.digest, "", asked.label, asked.source, change) for asked in waiting
+    }
+    taps, labels = session.pictures.taps(list(answers)), [str(e.label) for e in answers.values()]
+
+    # Each round judges all of the change's answers against the model that raised the alarm. So an
+    # extension moves to an expert of its own once later answers show that it is a new situation.
+    before = loader.at(session, session.inbox.version_of(change))
+    grown = next((e.expert for e in earlier if e.expert not in before.experts), None)
+    candidates = [name for name in before.experts if name in parts]
+    name = grown or place(before, taps, labels, candidates) or fresh_name({*parts, *before.experts})
+
+    session.history.begin("learn")
+    moved = [example for example in earlier if example.expert != name]
+    replaced = [old for asked in waiting for old in session.examples.where(digest=asked.digest) if old.label]
+    replaced = [old for old in replaced if old.label != answers[old.digest].label]
+    session.examples.remove(moved + replaced)
+    glimpses = [Example(digest, name, None, "", change) for digest in session.inbox.take_glimpses(change)]
+    joining = [*moved, *(answers[asked.digest] for asked in waiting), *glimpses]
+    session.examples.add(example._replace(expert=name) for example in joining)
+    session.pictures.release(session.examples.trim_unlabelled(name, MOST_UNLABELLED))
+    held_out = refit(session, {name, *(example.expert for example in moved + replaced)}, withdrawn=replaced)
+
+    tried = [
+        (held_out[digest] == label, before.decide(taps[row : row + 1]).label == label)
+        for row, (digest, label) in enumerate(zip(answers, labels, strict=True))
+        if digest in held_out
+    ]
+    score = _check(tried)
+    for asked in waiting:
+        session.inbox.mark_question(asked.id, "learned", asked.label)
+    what = describe(
+        name, name not in parts, count(len(waiting), "answer"), {str(a.label) for a in waiting}, known
+    )
+    version = session.history.describe(f"{what} {score}")
+    return Learned(
+        version.number, name, "extended" if name in parts else "grown", version.summary, len(waiting)
+    )
+
+
+def _check(tried: list[tuple[bool, bool]]) -> str:
+    """Each pair says if an answer was got right by the candidate, fitted without it, and by the old model.
+
+    A candidate that is behind by more than chance allows (a sign test at two deviations) is refused.
+    """
+    now, before = sum(new for new, _ in tried), sum(old for _, old in tried)
+    score = f"Right on {now} of {count(len(tried), 'held-out answer')}, against {before} before."
+    if before - now > 2 * math.sqrt(sum(new != old for new, old in tried)):
+        raise _FailedCheckError(f"Kept the answers but not the update, which was worse. {score}")
+    return score

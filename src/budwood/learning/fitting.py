@@ -1,0 +1,108 @@
+"""Fitting experts and the router from the stored examples."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from budwood.core.taps import Indices, Taps
+from budwood.experts import DEFAULT_METHOD, expert_kind
+from budwood.experts.contract import Lesson
+from budwood.learning.panels import ROUTER, expert_parts
+from budwood.routing.router import Router
+from budwood.store.database import Session
+from budwood.store.examples import Example
+
+BORROWED_UP_TO = 400  # examples, own and borrowed, shared evenly among the classes
+ROUTER_SAMPLE = 1536  # in all
+LEAST_ROUTER_SAMPLE = 48  # an expert
+
+Counts = Mapping[str, Mapping[str, int]]
+
+
+def refit(
+    session: Session, names: Iterable[str], *, withdrawn: Iterable[Example] = (), method: str | None = None
+) -> dict[str, str]:
+    """Fit these experts afresh, with any that had borrowed a withdrawn example, and then the router.
+
+    An expert with no examples left is dropped; all others stay bit for bit as they were. `method` is
+    for a new expert. The result is the class predicted for each example (by digest) without it.
+    """
+    parts, counts = expert_parts(session), session.examples.counts()
+    gone = {example.digest for example in withdrawn}
+    borrowers = {name for name, part in parts.items() if gone.intersection(part.facts["borrowed"])}
+    held_out: dict[str, str] = {}
+    for name in [*sorted(borrowers.difference(names)), *sorted(names)]:
+        if name in counts:
+            held_out |= _fit(
+                session, name, parts[name].method if name in parts else method or DEFAULT_METHOD, counts
+            )
+        else:
+            session.examples.remove(session.examples.where(expert=name))
+            session.parts.drop(name)
+    _fit_router(session)
+    return held_out
+
+
+def _fit(session: Session, name: str, method: str, counts: Counts) -> dict[str, str]:
+    held = session.examples.where(expert=name)
+    own = [example for example in held if example.label is not None]
+    scenery = [example.digest for example in held if example.label is None]
+    borrowed = _borrow(session, name, counts, {example.digest for example in own})
+    examples = own + borrowed
+    classes = tuple(sorted({str(example.label) for example in examples}))
+    places = {label: place for place, label in enumerate(classes)}
+    labels = np.array([places[str(example.label)] for example in examples])
+
+    def read(rows: Indices) -> Taps:
+        return session.pictures.taps([examples[row].digest for row in rows])
+
+    lesson = Lesson(classes, labels, len(own), read, session.pictures.taps(scenery) if scenery else None)
+    expert, answers = expert_kind(method).fit(lesson)
+    tried = answers >= 0
+    arrays, state = expert.state()
+    facts = {
+        "state": state,
+        "borrowed": [example.digest for example in borrowed],
+        "held_out_accuracy": float((answers == labels[: len(own)])[tried].mean())
+        if tried.sum() > 1
+        else None,
+    }
+    session.parts.put(name, method, arrays, facts)
+    return {own[row].digest: classes[answers[row]] for row in np.flatnonzero(tried)}
+
+
+def _borrow(session: Session, name: str, counts: Counts, taken: set[str]) -> list[Example]:
+    """Examples from the experts that know most of this one's classes, for the classes that it has few of.
+
+    They are its prior: after ten answers at dusk, it still knows the rare defect that only daylight has shown.
+    """
+    own = counts[name]
+    lenders = [
+        other
+        for other, known in counts.items()
+        if other != name and 2 * sum(own[label] for label in known.keys() & own.keys()) >= sum(own.values())
+    ]
+    classes = {label for lender in lenders for label in counts[lender]}
+    share = max(5, BORROWED_UP_TO // max(len(classes), 1))
+    have, borrowed = Counter(own), []
+    if any(have[label] < share for label in classes):
+        for example in sorted(
+            e for lender in lenders for e in session.examples.where(expert=lender) if e.label
+        ):
+            if have[str(example.label)] < share and example.digest not in taken:
+                have[str(example.label)] += 1
+                taken.add(example.digest)
+                borrowed.append(example)
+    return borrowed
+
+
+def _fit_router(session: Session) -> None:
+    names = list(expert_parts(session))
+    if len(names) < 2:
+        session.parts.drop(ROUTER)
+        return
+    share = max(LEAST_ROUTER_SAMPLE, ROUTER_SAMPLE // len(names))
+    samples = [[example.digest for example in session.examples.where(expert=name)[:share]] for name in names]
+    router = Router.fit([session.pictures.taps(sample) for sample in samples])
+    session.parts.put(ROUTER, "linear", {"weights": router.weights, "offsets": router.offsets}, {})

@@ -1,0 +1,59 @@
+"""Taking things back: forgetting, and returning to an earlier version."""
+
+from budwood.core.errors import InputError, ModelError
+from budwood.core.names import Spellings, count, listing
+from budwood.core.values import Version
+from budwood.learning.answers import settle
+from budwood.learning.fitting import refit
+from budwood.learning.panels import expert_parts
+from budwood.learning.teaching import known_classes
+from budwood.store.database import Session
+
+
+def forget(
+    session: Session, expert: str | None, label: str | None, image: tuple[str, str | None] | None
+) -> Version:
+    """Drop the examples that match everything given. `image` is a source, and its digest if it could be read."""
+    match: dict[str, str] = {}
+    for column, kind, name, known in (
+        ("expert", "expert", expert, expert_parts(session)),
+        ("label", "class", label, known_classes(session)),
+    ):
+        if name is not None:
+            match[column] = Spellings(known)(name)
+            if match[column] not in known:
+                raise InputError(f"There is no {kind} {name!r}; this model has {listing(known)}.")
+    words = [f"class {match['label']!r}"] if "label" in match else []
+    words += [f"expert {match['expert']!r}"] if "expert" in match else []
+    if image:
+        source, digest = image
+        words.insert(0, source)
+        examples = (digest and session.examples.where(digest=digest, **match)) or session.examples.where(
+            source=source, **match
+        )
+    elif match:
+        examples = session.examples.where(**match)
+    else:
+        raise InputError("Say what to forget: an expert, a class or an image.")
+    if not examples:
+        raise InputError(f"This model has no example of {' in '.join(words)}.")
+    session.history.begin("forget")
+    session.examples.remove(examples)
+    refit(session, {example.expert for example in examples}, withdrawn=examples)
+    labelled = sum(example.label is not None for example in examples)
+    return session.history.describe(f"Forgot {' in '.join(words)} ({count(labelled, 'image')}).")
+
+
+def undo(session: Session, to: int | None) -> Version:
+    """A new version with the content of version `to`, or of the one before the latest change."""
+    head = session.history.head()
+    target = session.history.parent(head) if to is None else to
+    if to is None and target < 0:
+        raise ModelError("There is nothing to undo.")
+    if not 0 <= target <= head:
+        raise InputError(f"There is no version {target}; the newest is {head}.")
+    session.history.restore(target)
+    for change in session.inbox.changes("open"):  # they were judged against a model that is no longer there
+        if session.inbox.version_of(change) > target:
+            settle(session, change)
+    return session.history.describe(f"Went back to version {target}.")

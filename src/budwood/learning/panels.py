@@ -1,0 +1,43 @@
+"""Reading a version's experts and router from the store."""
+
+from budwood.experts import expert_kind
+from budwood.experts.contract import Expert
+from budwood.routing.panel import Panel
+from budwood.routing.router import Router
+from budwood.store.database import Session
+from budwood.store.parts import Part
+
+ROUTER = ""  # the router's name among the parts; no expert can have it
+
+
+def expert_parts(session: Session, version: int | None = None) -> dict[str, Part]:
+    parts = session.parts.at(session.history.head() if version is None else version)
+    parts.pop(ROUTER, None)
+    return parts
+
+
+class PanelLoader:
+    """Loads versions of one model, reading only the experts that the newest panel lacks."""
+
+    def __init__(self) -> None:
+        self._newest: tuple[Panel | None, dict[tuple[str, str], Expert]] = None, {}
+
+    def newest(self, session: Session) -> Panel:
+        panel, _ = self._newest
+        if panel is None or panel.version != session.history.head():
+            panel, _ = self._newest = self._load(session, session.history.head())
+        return panel
+
+    def at(self, session: Session, version: int) -> Panel:
+        return self._load(session, version)[0]
+
+    def _load(self, session: Session, version: int) -> tuple[Panel, dict[tuple[str, str], Expert]]:
+        parts = session.parts.at(version)
+        router = Router(**session.parts.arrays(parts.pop(ROUTER))) if ROUTER in parts else None
+        known, loaded = self._newest[1], {}
+        for part in parts.values():
+            key = part.name, part.blob + repr(part.facts["state"])
+            loaded[key] = known.get(key) or expert_kind(part.method).restore(
+                session.parts.arrays(part), part.facts["state"]
+            )
+        return Panel(version, {name: expert for (name, _), expert in loaded.items()}, router), loaded

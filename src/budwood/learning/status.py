@@ -1,0 +1,29 @@
+"""A summary of what a model knows."""
+
+from collections import Counter
+
+from budwood.core.values import ExpertStatus, Status
+from budwood.learning.panels import PanelLoader, expert_parts
+from budwood.store.database import Store
+
+PROVISIONAL_BELOW = 20  # distinct images
+
+
+def summarise(store: Store, loader: PanelLoader, encoder: str) -> Status:
+    with store.reading() as session:
+        panel, parts, counts = loader.newest(session), expert_parts(session), session.examples.counts()
+        open_questions, waiting = (len(session.inbox.questions(status=s)) for s in ("open", "answered"))
+    experts = tuple(
+        ExpertStatus(
+            name,
+            expert.method,
+            {label: counts[name].get(label, 0) for label in expert.classes},
+            parts[name].facts["held_out_accuracy"],
+            expert.distinct < PROVISIONAL_BELOW,
+        )
+        for name, expert in panel.experts.items()
+    )
+    classes = dict(sorted(sum(map(Counter, counts.values()), Counter[str]()).items()))
+    return Status(
+        panel.version, encoder, classes, experts, open_questions, waiting, store.file.stat().st_size
+    )

@@ -1,0 +1,230 @@
+"""The public model: a thin front over the layers below."""
+
+import contextlib
+import functools
+import os
+from collections.abc import Generator, Iterable, Mapping
+from pathlib import Path
+from typing import Any, Unpack, overload
+
+from PIL.Image import Image
+
+from budwood.core.errors import ImageError, InputError, ModelError
+from budwood.core.names import Spellings
+from budwood.core.pipeline import overlapped
+from budwood.core.settings import WatchOptions, WatchSettings
+from budwood.core.values import (
+    Confirm,
+    Event,
+    Learned,
+    Oracle,
+    Prediction,
+    Progress,
+    Question,
+    Status,
+    Unreadable,
+    Version,
+)
+from budwood.encoders.encoder import Encoder, Sighting
+from budwood.encoders.presets import DEFAULT
+from budwood.images.decode import decode
+from budwood.images.frames import Frame, ImageLike, PathLike
+from budwood.images.sources import Inputs, is_single, labelled_frames, read_frames
+from budwood.learning import answers, forgetting, teaching
+from budwood.learning.evaluating import Evaluation, evaluate
+from budwood.learning.panels import PanelLoader
+from budwood.learning.status import summarise
+from budwood.routing.panel import Panel
+from budwood.store.database import Store
+from budwood.stream.learner import Learner
+from budwood.stream.loop import Watch
+from budwood.stream.replay import Replay
+
+Labels = Iterable[object] | str | None
+
+
+class Model:
+    """Everything learned, kept in one folder. Threads and processes may use it at the same time.
+
+    Each call works on the newest version, and each change is saved before the call returns.
+    """
+
+    def __init__(
+        self, folder: PathLike, encoder: PathLike | Encoder | None = None, *, create: bool = True
+    ) -> None:
+        self.folder = Path(folder)
+        self._store, self._loader = Store(self.folder), PanelLoader()
+        wanted = encoder if encoder is None or isinstance(encoder, Encoder) else Encoder.named(encoder)
+        if not self._store.exists():
+            if not create:
+                raise ModelError(f"There is no model at {folder}; `budwood teach` makes one.")
+            wanted = wanted or Encoder.named(DEFAULT)
+            self._store.create(wanted.record, wanted.graph)
+        with self._store.reading() as session:
+            self.encoder = Encoder.from_record(*session.encoder())
+        if wanted is not None and wanted.spec.name != self.encoder.spec.name:
+            raise ModelError(
+                f"{folder} was made with encoder {self.encoder.spec.name!r} and cannot use {wanted.spec.name!r}. "
+                "Leave the encoder out, or teach a new model."
+            )
+        if wanted is not None and wanted.identity == self.encoder.identity:
+            self.encoder = wanted
+
+    def __repr__(self) -> str:
+        return f"budwood.open({str(self.folder)!r})"
+
+    def teach(
+        self,
+        images: Inputs,
+        labels: Labels = None,
+        *,
+        expert: str | None = None,
+        method: str | None = None,
+        progress: Progress | None = None,
+    ) -> Learned:
+        """Learn a folder of class folders, a label table, or images with their `labels` (or one name for all).
+
+        Without `expert`, budwood decides whether they extend an expert or need a new one. Images that
+        cannot be read are listed in the result's `skipped`. If this fails, the model is as it was.
+        """
+        frames = labelled_frames(images, labels)
+        return teaching.teach(
+            self._store, self._loader, self.encoder, frames, expert=expert, method=method, progress=progress
+        )
+
+    @overload
+    def predict(self, images: bytes | Image, *, expert: str | None = None) -> Prediction: ...
+    @overload
+    def predict(self, images: list[Any], *, expert: str | None = None) -> list[Prediction | Unreadable]: ...
+    @overload
+    def predict(self, images: Inputs, *, expert: str | None = None) -> Any: ...
+    def predict(self, images: Inputs, *, expert: str | None = None) -> Any:
+        """A `Prediction` for one image; a list for a list, folder, table or video. It never changes the model.
+
+        One unreadable image raises `ImageError`. In a list, it gives an `Unreadable` in its place.
+        """
+        if not is_single(images):
+            return list(self.predictions(images, expert=expert))
+        result = self._judge(self._panel(), expert, next(read_frames(images)))
+        if isinstance(result, Unreadable):
+            raise ImageError(result.error)
+        return result[1]
+
+    def predictions(self, images: Inputs, *, expert: str | None = None) -> Generator[Prediction | Unreadable]:
+        """`predict` for input of any length: results come in order as they are ready, and memory stays flat."""
+        results = self._judge_all(self._panel(), expert, read_frames(images))
+        return (result if isinstance(result, Unreadable) else result[1] for result in results)
+
+    def evaluate(
+        self,
+        images: Inputs,
+        labels: Labels = None,
+        *,
+        expert: str | None = None,
+        progress: Progress | None = None,
+    ) -> Evaluation:
+        """Accuracy on labelled images, given as to `teach`."""
+        panel = self._panel()
+        spelled = Spellings(label for known in panel.experts.values() for label in known.classes)
+        return evaluate(self._judge_all(panel, expert, labelled_frames(images, labels)), spelled, progress)
+
+    def watch(
+        self,
+        frames: Inputs,
+        *,
+        oracle: Oracle | None = None,
+        confirm: Confirm | None = None,
+        replay: bool = False,
+        **options: Unpack[WatchOptions],
+    ) -> Generator[Event]:
+        """Classify a stream, notice change, ask, learn and route.
+
+        `oracle` answers questions as they arise; without it they wait for `answer` while the stream
+        goes on. `replay` answers them from the source's own labels. An iterable of images is read
+        a few frames ahead, on another thread.
+        """
+        settings, source = WatchSettings(**options), read_frames(frames, labelled=replay)
+        if replay:
+            if oracle is not None:
+                raise InputError("A replay answers its own questions; leave out either `oracle` or `replay`.")
+            recording = Replay()
+            source, oracle, confirm = recording.record(source), recording.answer, confirm or recording.confirm
+        watch = Watch(Learner(self._store, self._loader, oracle, settings.max_questions), settings, confirm)
+
+        def events() -> Generator[Event]:
+            with contextlib.closing(self.encoder.see_all(source)) as sightings:
+                yield from watch.run(sightings)
+
+        return events()
+
+    def questions(self) -> list[Question]:
+        """The open questions, oldest first."""
+        with self._store.reading() as session:
+            return [answers.as_question(session, asked) for asked in session.inbox.questions(status="open")]
+
+    def answer(self, labels: Mapping[int, str | None], *, learn: bool = True) -> list[Learned]:
+        """Answer questions by their `id`; None skips one. The answers are saved first, and then learned."""
+        answers.record_answers(self._store, labels)
+        return answers.learn_answers(self._store, self._loader) if learn else []
+
+    def dismiss(self, change: int) -> None:
+        """Say that nothing changed: close the questions with this `change`, and stay quiet about frames like them."""
+        with self._store.writing() as session:
+            if not session.inbox.questions(change=change, status="open"):
+                raise InputError(
+                    f"Change {change} has no open questions; `budwood review` lists those that have."
+                )
+            answers.dismiss(session, change)
+
+    def status(self) -> Status:
+        return summarise(self._store, self._loader, self.encoder.spec.name)
+
+    def log(self) -> list[Version]:
+        """Every version, oldest first."""
+        with self._store.reading() as session:
+            return session.history.log()
+
+    def undo(self, to: int | None = None) -> Version:
+        """Take back the latest change, or return to version `to`. This is a version too, so nothing is lost."""
+        with self._store.writing() as session:
+            return forgetting.undo(session, to)
+
+    def forget(
+        self, *, expert: str | None = None, label: str | None = None, image: ImageLike | None = None
+    ) -> Version:
+        """Drop an expert, a class or an image; given together, only what matches all. `undo` brings it back.
+
+        An image is found by its content, or else by the path that it was taught from.
+        """
+        found = None
+        if image is not None:
+            frame = (
+                Frame(os.fspath(image), os.fspath(image))
+                if isinstance(image, str | os.PathLike)
+                else next(read_frames(image))
+            )
+            found = frame.source, None
+            with contextlib.suppress(ImageError):
+                found = frame.source, decode(frame, self.encoder.spec.decode_side).digest()
+        with self._store.writing() as session:
+            return forgetting.forget(session, expert, label, found)
+
+    def _panel(self) -> Panel:
+        with self._store.reading() as session:
+            panel = self._loader.newest(session)
+        panel.require_experts()
+        return panel
+
+    def _judge(
+        self, panel: Panel, expert: str | None, frame: Frame
+    ) -> tuple[Sighting, Prediction] | Unreadable:
+        seen = self.encoder.see(frame)
+        if isinstance(seen, Unreadable):
+            return seen
+        verdict = panel.decide(seen.taps) if expert is None else panel.ask(panel.find(expert), seen.taps)
+        return seen, verdict.prediction(seen.frame)
+
+    def _judge_all(
+        self, panel: Panel, expert: str | None, frames: Iterable[Frame]
+    ) -> Generator[tuple[Sighting, Prediction] | Unreadable]:
+        return overlapped(functools.partial(self._judge, panel, expert), frames)

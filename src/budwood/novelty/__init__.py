@@ -1,0 +1,1 @@
+"""Scores of how strange an image is, and their calibration."""

@@ -1,0 +1,87 @@
+"""The experts of one version with their router: everything that predicting needs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from budwood.core.errors import InputError, ModelError
+from budwood.core.names import Spellings, listing
+from budwood.core.taps import Floats, Taps, softmax
+from budwood.core.values import Prediction
+from budwood.experts.contract import Expert, Judgement
+from budwood.images.frames import Frame
+from budwood.novelty.tail import UNFAMILIAR_SURPRISE
+from budwood.routing.router import Router
+
+MOST_VOICES = 3
+LEAST_VOICE = 0.01
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    """The answer for one image's taps."""
+
+    label: str
+    confidence: float
+    expert: str
+    surprise: float
+
+    def prediction(self, frame: Frame) -> Prediction:
+        novelty = self.surprise / UNFAMILIAR_SURPRISE
+        return Prediction(
+            frame.source, self.label, self.confidence, self.expert, novelty, novelty > 1, frame.video_frame
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Panel:
+    """It never changes, so threads may share it while a new version is learned."""
+
+    version: int
+    experts: Mapping[str, Expert]  # by name, in the order of the router's rows
+    router: Router | None  # with two experts or more
+
+    def require_experts(self) -> None:
+        if not self.experts:
+            raise ModelError("This model has not been taught anything yet; start with `budwood teach`.")
+
+    def find(self, name: str) -> str:
+        """An expert's name as the model spells it."""
+        spelled = Spellings(self.experts)(name)
+        if spelled not in self.experts:
+            raise InputError(f"There is no expert {name!r}; this model has {listing(self.experts)}.")
+        return spelled
+
+    def evidence(self, taps: Taps) -> Floats:
+        """Log-odds of each expert for one image, with the likeliest at 0."""
+        if self.router is None:
+            return np.zeros(1)
+        evidence: Floats = self.router.evidence(taps)[0]
+        return evidence - evidence.max()
+
+    def ask(self, name: str, taps: Taps) -> Verdict:
+        """One expert's answer for one image."""
+        return self._pool({name: (1.0, self.experts[name].judge(taps))})
+
+    def decide(self, taps: Taps) -> Verdict:
+        """The answer for one image by itself. Where the router is unsure, the likeliest experts share the say."""
+        names, shares = list(self.experts), softmax(self.evidence(taps))
+        likeliest = np.argsort(-shares)[:MOST_VOICES]
+        heard = [place for place in likeliest if shares[place] >= LEAST_VOICE * shares.max()]
+        return self._pool({names[p]: (float(shares[p]), self.experts[names[p]].judge(taps)) for p in heard})
+
+    def _pool(self, voices: Mapping[str, tuple[float, Judgement]]) -> Verdict:
+        # An expert that finds the image strange has less say; the image is as familiar as any finds it.
+        surprises = np.array([judgement.surprise[0] for _, judgement in voices.values()])
+        says = softmax(np.log([share for share, _ in voices.values()]) - np.minimum(surprises, 6))
+        support: dict[str, dict[str, float]] = {}
+        for say, (name, (_, judgement)) in zip(says, voices.items(), strict=True):
+            probabilities = judgement.probabilities[0]
+            for place in np.argsort(-probabilities)[:8]:
+                support.setdefault(self.experts[name].classes[place], {})[name] = float(
+                    say * probabilities[place]
+                )
+        label, backers = max(support.items(), key=lambda item: sum(item[1].values()))
+        confidence = min(sum(backers.values()), 1.0)
+        return Verdict(label, confidence, max(backers, key=backers.__getitem__), float(surprises.min()))

@@ -1,0 +1,133 @@
+"""The model's one file: opening it, its format version, and transactions."""
+
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from budwood.core.errors import ModelError
+from budwood.store.examples import Examples
+from budwood.store.history import History, now
+from budwood.store.inbox import Inbox
+from budwood.store.parts import Parts
+from budwood.store.pictures import Pictures
+
+FILE = "model.sqlite"
+FORMAT = 1
+APPLICATION_ID = 0x42554457  # "BUDW"
+PATIENCE = 600.0  # seconds to wait for another writer
+
+
+class Session:
+    """One connection, with a view of each group of tables."""
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self.connection = connection
+        self.history = History(connection)
+        self.examples = Examples(connection)
+        self.parts = Parts(connection)
+        self.pictures = Pictures(connection)
+        self.inbox = Inbox(connection)
+
+    def encoder(self) -> tuple[str, bytes]:
+        """The spec and graph that this model was made with."""
+        spec, graph = self.connection.execute("SELECT spec, graph FROM encoder").fetchone()
+        return spec, graph
+
+    @contextmanager
+    def reading(self) -> Iterator["Session"]:
+        """See one version throughout."""
+        with self.connection:
+            self.connection.execute("BEGIN")
+            yield self
+
+    @contextmanager
+    def writing(self) -> Iterator["Session"]:
+        """Change all or nothing, as the only writer."""
+        with self.connection:
+            self.connection.execute("BEGIN IMMEDIATE")
+            yield self
+
+
+class Store:
+    """A model folder. Each use has a connection of its own, so threads and processes may share it."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.file = folder, folder / FILE
+
+    def exists(self) -> bool:
+        """Whether there is a model here. A missing or empty folder could become one; anything else is an error."""
+        if self.file.is_file() and self.file.stat().st_size:
+            with self.session() as session:
+                application, version = (
+                    session.connection.execute(f"PRAGMA {name}").fetchone()[0]
+                    for name in ("application_id", "user_version")
+                )
+            if application == APPLICATION_ID and version > FORMAT:
+                raise ModelError(
+                    f"{self.folder} was saved by a newer budwood (format {version}; this one reads up to "
+                    f"{FORMAT}). Upgrade budwood to open it."
+                )
+            if application == APPLICATION_ID:
+                return True
+        if self.folder.is_dir():
+            names = [name for name in os.listdir(self.folder) if not name.startswith(".")]
+            if not [
+                name for name in names if not name.startswith(FILE) or (self.folder / name).stat().st_size
+            ]:
+                return False
+        elif not self.folder.exists():
+            return False
+        raise ModelError(
+            f"{self.folder} is not a budwood model. A model is a folder that `budwood teach` made."
+        )
+
+    def create(self, spec: str, graph: bytes) -> None:
+        """Make an empty model, unless another process just has."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.file.touch()
+        with self.session() as session, session.writing():
+            run = session.connection.execute
+            if run("PRAGMA application_id").fetchone()[0] == APPLICATION_ID:
+                return
+            statement = ""
+            for line in Path(__file__).with_name("schema.sql").read_text().splitlines(keepends=True):
+                statement += line  # `executescript` would end the transaction
+                if sqlite3.complete_statement(statement):
+                    run(statement)
+                    statement = ""
+            run(f"PRAGMA application_id = {APPLICATION_ID}")
+            run(f"PRAGMA user_version = {FORMAT}")
+            run("INSERT INTO encoder VALUES (?, ?)", (spec, graph))
+            run("INSERT INTO versions VALUES (0, -1, ?, 'create', 'An empty model.')", (now(),))
+
+    def remove_if_unused(self, *, folder_too: bool) -> None:
+        """Take away a model that was never taught."""
+        with self.session() as session, session.writing():
+            if session.history.head() > 0:
+                return
+        self.file.unlink()
+        if folder_too:
+            self.folder.rmdir()
+
+    @contextmanager
+    def session(self) -> Iterator[Session]:
+        try:
+            address = f"{self.file.absolute().as_uri()}?mode=rw"  # read-only where the file is
+            with closing(sqlite3.connect(address, PATIENCE, isolation_level=None, uri=True)) as connection:
+                connection.execute("PRAGMA foreign_keys = ON")
+                connection.execute("PRAGMA synchronous = EXTRA")  # a commit outlives a power cut
+                yield Session(connection)
+        except sqlite3.Error as error:
+            raise ModelError(f"{self.file} cannot be used: {error}.") from error
+
+    @contextmanager
+    def reading(self) -> Iterator[Session]:
+        with self.session() as session, session.reading():
+            yield session
+
+    @contextmanager
+    def writing(self) -> Iterator[Session]:
+        with self.session() as session, session.writing():
+            yield session

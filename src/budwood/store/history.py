@@ -1,0 +1,54 @@
+"""Versions: the log, and going back."""
+
+import sqlite3
+from datetime import UTC, datetime
+
+from budwood.core.values import Version
+
+AT_VERSION = "added <= :version AND (removed IS NULL OR removed > :version)"
+VERSIONED = {"examples": "digest, expert, label, source, change", "parts": "name, method, facts, blob"}
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+class History:
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._run = connection.execute
+
+    def head(self) -> int:
+        return int(self._run("SELECT max(number) FROM versions").fetchone()[0])
+
+    def log(self) -> list[Version]:
+        rows = self._run(
+            "SELECT number, time, action, summary FROM versions WHERE number > 0 ORDER BY number"
+        )
+        return [Version(*row) for row in rows]
+
+    def parent(self, version: int) -> int:
+        """The version that this one's content was built on, or -1."""
+        return int(self._run("SELECT parent FROM versions WHERE number = ?", (version,)).fetchone()[0])
+
+    def begin(self, action: str) -> int:
+        """Start a version. Examples and parts written after this belong to it."""
+        head = self.head()
+        self._run("INSERT INTO versions VALUES (?, ?, ?, ?, '')", (head + 1, head, now(), action))
+        return head + 1
+
+    def describe(self, summary: str) -> Version:
+        """Say what the newest version changed."""
+        sql = "UPDATE versions SET summary = ? WHERE number = ? RETURNING number, time, action, summary"
+        return Version(*self._run(sql, (summary, self.head())).fetchall()[0])
+
+    def restore(self, version: int) -> None:
+        """Start a version with exactly the content of an earlier one."""
+        values = {"version": version, "new": self.begin("undo"), "parent": self.parent(version)}
+        self._run("UPDATE versions SET parent = :parent WHERE number = :new", values)
+        for table, columns in VERSIONED.items():
+            self._run(f"UPDATE {table} SET removed = :new WHERE removed IS NULL AND added > :version", values)
+            self._run(
+                f"INSERT INTO {table} ({columns}, added) SELECT {columns}, :new FROM {table} "
+                "WHERE added <= :version AND removed > :version",
+                values,
+            )

@@ -1,0 +1,62 @@
+"""Images and their taps, each stored once under its digest."""
+
+import sqlite3
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from budwood.core.taps import Taps
+
+FLOAT = np.dtype("<f4")
+
+
+def _row(digest: str, taps: Taps) -> tuple[str, bytes, bytes]:
+    return digest, taps.early.astype(FLOAT).tobytes(), taps.late.astype(FLOAT).tobytes()
+
+
+class Pictures:
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._run = connection.execute
+
+    def put(self, digest: str, taps: Taps, data: bytes | None = None) -> None:
+        self._run("INSERT OR IGNORE INTO taps VALUES (?, ?, ?)", _row(digest, taps))
+        if data is not None:
+            self._run("INSERT OR IGNORE INTO images VALUES (?, ?)", (digest, data))
+
+    def image(self, digest: str) -> bytes:
+        return bytes(self._run("SELECT data FROM images WHERE digest = ?", (digest,)).fetchone()[0])
+
+    def taps(self, digests: Sequence[str]) -> Taps:
+        """Of one digest or more, in that order."""
+        arrays: list[np.ndarray[tuple[int, int], np.dtype[np.float32]]] = []
+        for place, digest in enumerate(digests):
+            row = self._run("SELECT early, late FROM taps WHERE digest = ?", (digest,)).fetchone()
+            arrays = arrays or [
+                np.empty((len(digests), len(blob) // FLOAT.itemsize), np.float32) for blob in row
+            ]
+            for array, blob in zip(arrays, row, strict=True):
+                array[place] = np.frombuffer(blob, FLOAT)
+        return Taps(*arrays)
+
+    def release(self, digests: Iterable[str]) -> None:
+        """Delete those that no version, glimpse or question needs."""
+        labelled = (
+            "EXISTS (SELECT 1 FROM examples WHERE digest = :d AND label IS NOT NULL) "
+            "OR EXISTS (SELECT 1 FROM questions WHERE digest = :d AND status != 'skipped')"
+        )
+        seen = "EXISTS (SELECT 1 FROM examples WHERE digest = :d) OR EXISTS (SELECT 1 FROM glimpses WHERE digest = :d)"
+        for digest in digests:
+            self._run(f"DELETE FROM images WHERE digest = :d AND NOT ({labelled})", {"d": digest})
+            self._run(f"DELETE FROM taps WHERE digest = :d AND NOT ({labelled} OR {seen})", {"d": digest})
+
+    def stage(self, pictures: Iterable[tuple[str, Taps, bytes]]) -> None:
+        """Spool pictures to a temporary file. The model is neither locked nor changed, however long it takes."""
+        self._run("CREATE TEMP TABLE staged (digest TEXT, early BLOB, late BLOB, data BLOB)")
+        self._run("BEGIN")
+        for digest, taps, data in pictures:
+            self._run("INSERT INTO staged VALUES (?, ?, ?, ?)", (*_row(digest, taps), data))
+        self._run("COMMIT")
+
+    def take_staged(self) -> None:
+        self._run("INSERT OR IGNORE INTO taps SELECT digest, early, late FROM staged")
+        self._run("INSERT OR IGNORE INTO images SELECT digest, data FROM staged")

@@ -1,0 +1,164 @@
+"""The learning half of a watch: changes, rounds of questions, and new versions."""
+
+import time
+from collections.abc import Iterator, Sequence
+
+from budwood.core.errors import InputError
+from budwood.core.taps import Taps
+from budwood.core.values import Event, Learned, Oracle, Question
+from budwood.drift.likeness import alike
+from budwood.learning.answers import as_question, dismiss, learn_answers, record_answers, settle
+from budwood.learning.panels import PanelLoader
+from budwood.routing.panel import Panel
+from budwood.store.database import Store
+from budwood.stream.episode import Episode, Glimpse
+
+POLL_SECONDS = 0.5
+MOST_UNANSWERED = 10  # changes; further alarms are reported, but add no questions
+MOST_BUFFERS = 4
+
+
+class Learner:
+    """Keeps one stream in step with the store, which `review`, `teach` or `undo` may change at any time."""
+
+    def __init__(self, store: Store, loader: PanelLoader, oracle: Oracle | None, most: int) -> None:
+        self._store, self._loader, self._oracle, self._most = store, loader, oracle, most
+        self._episodes: dict[int, Episode] = {}
+        self._polled = 0.0
+        self.panel: Panel = self._refresh()
+
+    def resume(self, frame: int) -> Iterator[Event]:
+        """Learn the answers that an earlier run left, and put its open questions again."""
+        yield from self._learn(frame, None)
+        with self._store.reading() as session:
+            questions = [as_question(session, asked) for asked in session.inbox.questions(status="open")]
+        if questions:
+            yield from self._put(questions, frame, None)
+
+    def poll(self, frame: int) -> Iterator[Event]:
+        """Take up any version that was made elsewhere."""
+        if time.monotonic() - self._polled < POLL_SECONDS:
+            return
+        before = self.panel
+        self._refresh()
+        if self.panel.version != before.version:
+            with self._store.reading() as session:
+                summary = session.history.log()[self.panel.version - 1].summary
+            changed = [
+                name for name, expert in self.panel.experts.items() if expert is not before.experts.get(name)
+            ]
+            name = changed[0] if changed else ""
+            learned = Learned(
+                self.panel.version,
+                name,
+                "grown" if name and name not in before.experts else "extended",
+                summary,
+            )
+            yield Event("learned", frame, learned=learned)
+
+    def learning_experts(self) -> list[str]:
+        """The experts that are still being taught a change."""
+        return [
+            e.expert
+            for e in self._episodes.values()
+            if e.expert in self.panel.experts and not e.dismissed and e.expert
+        ]
+
+    def episode_of(self, expert: str) -> Episode | None:
+        """The episode that wants the frames which this expert finds familiar."""
+        return next(
+            (e for e in reversed(self._episodes.values()) if e.expert == expert and not e.dismissed), None
+        )
+
+    def absorb(self, glimpses: Sequence[Glimpse]) -> bool:
+        """Take an alarm's frames into a change that is waiting for answers or was dismissed, if they look like it."""
+        taps = Taps.join(glimpse.taps for glimpse in glimpses)
+        for episode in reversed(self._episodes.values()):
+            if episode.taps is not None and alike(taps, episode.taps):
+                for glimpse in glimpses:
+                    episode.admit(glimpse)
+                return True
+        return False
+
+    def begin(self, glimpses: Sequence[Glimpse], *, real: bool) -> None:
+        """Start on a new change."""
+        crowded = sum(episode.waiting for episode in self._episodes.values()) >= MOST_UNANSWERED
+        with self._store.writing() as session:
+            change = session.inbox.open_change(self.panel.version, "open")
+            for glimpse in glimpses:
+                session.pictures.put(glimpse.kept.digest, glimpse.taps)
+            session.inbox.add_glimpses(change, (glimpse.kept.digest for glimpse in glimpses))
+            if crowded or not real:
+                dismiss(session, change)
+            for old in [e for e in self._episodes.values() if not e.dismissed and not e.waiting][
+                :-MOST_BUFFERS
+            ]:
+                settle(session, old.id)
+        self._refresh()
+        for glimpse in glimpses:
+            self._episodes[change].admit(glimpse)
+
+    def ask_if_due(self, frame: int) -> Iterator[Event]:
+        for episode in [episode for episode in self._episodes.values() if episode.due(self._most)]:
+            picks = episode.pick(self.panel, self._most)
+            with self._store.writing() as session:
+                # Until answers give the change an expert, its first frames are all that is kept of it.
+                fresh = list(episode.buffer)[-episode.unsaved :] if episode.expert else []
+                for glimpse in fresh:
+                    session.pictures.put(glimpse.kept.digest, glimpse.taps)
+                session.inbox.add_glimpses(episode.id, (glimpse.kept.digest for glimpse in fresh))
+                questions = []
+                for glimpse, suggestion in picks:
+                    session.pictures.put(glimpse.kept.digest, glimpse.taps, glimpse.kept.data)
+                    episode.asked.append(
+                        session.inbox.ask(
+                            episode.id, glimpse.kept.digest, glimpse.frame, glimpse.source, suggestion
+                        )
+                    )
+                    questions.append(as_question(session, episode.asked[-1]))
+            episode.unsaved, episode.last_round = 0, episode.seen
+            if questions:
+                yield from self._put(questions, frame, episode.id)
+
+    def _put(self, questions: list[Question], frame: int, change: int | None) -> Iterator[Event]:
+        for question in questions:
+            yield Event("question", frame, question=question)
+        if self._oracle is None:
+            return
+        labels = list(self._oracle(questions))
+        if len(labels) != len(questions):
+            raise InputError(
+                f"The oracle gave {len(labels)} answers to {len(questions)} questions; give None to skip one."
+            )
+        record_answers(self._store, {q.id: label for q, label in zip(questions, labels, strict=True)})
+        yield from self._learn(frame, change)
+
+    def _learn(self, frame: int, change: int | None) -> Iterator[Event]:
+        results = learn_answers(self._store, self._loader, change)
+        self._refresh()
+        for learned in results:
+            yield Event("learned", frame, learned=learned)
+
+    def _refresh(self) -> Panel:
+        with self._store.reading() as session:
+            self.panel = self._loader.newest(session)
+            dismissed = session.inbox.changes("dismissed")
+            changes = sorted(dismissed + session.inbox.changes("open"))
+            self._episodes = {change: self._episodes.get(change) or Episode(change) for change in changes}
+            for change, episode in self._episodes.items():
+                episode.dismissed = change in dismissed
+                episode.asked = session.inbox.questions(change=change)
+                episode.expert = session.examples.expert_of(change)
+                if episode.expert and not episode.dismissed:
+                    episode.taps = None
+                elif episode.taps is None and (glimpses := session.inbox.glimpses(change)):
+                    episode.taps = session.pictures.taps(glimpses)
+        self._polled = time.monotonic()
+        self.panel.require_experts()
+        return self.panel
+
+    def settle_finished(self) -> None:
+        for episode in [episode for episode in self._episodes.values() if episode.finished(self._most)]:
+            with self._store.writing() as session:
+                settle(session, episode.id)
+            del self._episodes[episode.id]

@@ -1,0 +1,105 @@
+"""The watch loop: predict, notice change, ask, learn, route."""
+
+import statistics
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from budwood.core.settings import WatchSettings
+from budwood.core.values import Change, Confirm, Event, Unreadable
+from budwood.drift.cusum import Cusum
+from budwood.drift.repeats import COPY_WEIGHT, Repeats
+from budwood.encoders.encoder import Sighting
+from budwood.novelty.tail import UNFAMILIAR_SURPRISE
+from budwood.routing.panel import Verdict
+from budwood.routing.routes import ROUTES
+from budwood.stream.episode import Glimpse
+from budwood.stream.learner import Learner
+
+MOST_SUSPECTS = 64
+
+
+@dataclass(frozen=True, slots=True)
+class _Suspect:
+    frame: int
+    seen: Sighting
+    verdict: Verdict
+
+    def glimpse(self) -> Glimpse:
+        return Glimpse(self.frame, self.seen.frame.source, self.seen.taps, self.seen.keep())
+
+
+class Watch:
+    """The state of one stream."""
+
+    def __init__(self, learner: Learner, settings: WatchSettings, confirm: Confirm | None) -> None:
+        self._learner, self._settings, self._confirm = learner, settings, confirm
+        self._route = ROUTES[settings.routing]()
+        self._alarm = Cusum(settings.alarm_budget)
+        self._repeats = Repeats()
+        self._suspects: deque[_Suspect] = deque(maxlen=MOST_SUSPECTS)  # distinct, since the alarm last rested
+        self._blank = False
+
+    def run(self, sightings: Iterable[Sighting | Unreadable]) -> Iterator[Event]:
+        if self._settings.learn:
+            yield from self._learner.resume(0)
+        for frame, seen in enumerate(sightings):
+            if isinstance(seen, Unreadable):
+                yield Event("source", frame, problem=seen)
+            else:
+                yield from self._step(frame, seen)
+
+    def _step(self, frame: int, seen: Sighting) -> Iterator[Event]:
+        learner = self._learner
+        panel = learner.panel
+        verdict = self._route.answer(panel, seen.taps, seen.frame.task)
+        yield Event("prediction", frame, prediction=verdict.prediction(seen.frame))
+
+        if seen.blank and verdict.surprise > UNFAMILIAR_SURPRISE:  # a covered lens is reported, never learned
+            if not self._blank:
+                source = seen.frame.source
+                yield Event("source", frame, problem=Unreadable(source, f"{source} is blank"), blank=True)
+            self._blank = True
+        else:
+            self._blank = False
+            yield from self._monitor(_Suspect(frame, seen, verdict))
+        if self._settings.learn:
+            yield from learner.ask_if_due(frame)
+            learner.settle_finished()
+        yield from learner.poll(frame)
+        if learner.panel is not panel and not self._settings.learn:
+            self._alarm.reset()
+
+    def _monitor(self, latest: _Suspect) -> Iterator[Event]:
+        learner, taps = self._learner, latest.seen.taps
+        if latest.verdict.surprise > 1:  # the router knows little of an expert that is still learning
+            others = (learner.panel.ask(name, taps) for name in learner.learning_experts())
+            best = min([latest.verdict, *others], key=lambda verdict: verdict.surprise)
+            latest = _Suspect(latest.frame, latest.seen, best)
+        distinct = self._repeats.is_distinct(taps.late[0], learner.panel.experts[latest.verdict.expert].grain)
+        sounds = self._alarm.update(latest.verdict.surprise, 1 if distinct else COPY_WEIGHT)
+        if distinct or (not self._suspects and not self._alarm.resting):
+            self._suspects.append(latest)
+        if sounds:
+            yield from self._sound(latest)
+        elif self._alarm.resting:  # cleared: they belong to the situation that answered them
+            while self._suspects:
+                suspect = self._suspects.popleft()
+                if episode := learner.episode_of(suspect.verdict.expert):
+                    episode.admit(suspect.glimpse())
+
+    def _sound(self, latest: _Suspect) -> Iterator[Event]:
+        suspects = list(self._suspects)
+        novelty = statistics.median(suspect.verdict.surprise for suspect in suspects) / UNFAMILIAR_SURPRISE
+        change = Change(
+            latest.frame, suspects[0].frame, latest.seen.frame.source, latest.verdict.expert, novelty
+        )
+        if not self._settings.learn:
+            yield Event("change", latest.frame, change=change)
+            return
+        self._alarm.reset()
+        self._suspects.clear()
+        glimpses = [suspect.glimpse() for suspect in suspects]
+        if not self._learner.absorb(glimpses):
+            yield Event("change", latest.frame, change=change)
+            self._learner.begin(glimpses, real=self._confirm is None or self._confirm(change))

@@ -1,0 +1,1 @@
+"""The only code that imports torch. It needs the `train` extra."""
