@@ -23,7 +23,7 @@ class WatchSettings:
 
     routing: Routing = "sticky"
     alarm_budget: int = 10_000  # about one false alarm in this many distinct frames
-    max_questions: int = 110  # for one change
+    max_questions: int = 100  # for one change
     learn: bool = True  # if not, report changes and leave the model alone
 
     def __post_init__(self) -> None:

@@ -2,7 +2,7 @@
 
 import math
 
-BOLDNESS = 0.25
+BOLDNESS = 0.4
 MOST_GAIN = 2.4  # from one frame, so that a few odd frames are never enough
 
 

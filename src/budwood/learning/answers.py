@@ -94,7 +94,11 @@ def _learn(session: Session, loader: PanelLoader, change: int) -> Learned | None
     before = loader.at(session, session.inbox.version_of(change))
     grown = next((e.expert for e in earlier if e.expert not in before.experts), None)
     candidates = [name for name in before.experts if name in parts]
-    name = grown or place(before, taps, labels, candidates) or fresh_name({*parts, *before.experts})
+    name = (
+        grown
+        or place(before, taps, labels, candidates, in_a_row=True)
+        or fresh_name({*parts, *before.experts})
+    )
 
     session.history.begin("learn")
     moved = [example for example in earlier if example.expert != name]

@@ -9,31 +9,39 @@ from budwood.core.names import fold
 from budwood.core.taps import Taps
 from budwood.routing.panel import Panel
 
-USUAL_SURPRISE = 2.0  # the median is 0.7 on familiar images, and 4 or so in a new condition
-NEW_SCENE_SURPRISE = 3.0
+USUAL_SURPRISE = 1.4  # the median is 0.7 on familiar images, and 2 or more in a new condition
+NEW_SCENE_SURPRISE = 2.2
+FEWEST_TO_GROW = 4
+TELLING_SHARE = 0.25  # of the examples; fewer of known classes than this may be strays from the scene before
 
 
-def place(panel: Panel, taps: Taps, labels: Sequence[str], candidates: Collection[str]) -> str | None:
+def place(
+    panel: Panel, taps: Taps, labels: Sequence[str], candidates: Collection[str], *, in_a_row: bool = False
+) -> str | None:
     """The candidate that these examples extend, or None if they are a new situation.
 
     Examples of classes that an expert knows tell best: if it finds those familiar, the scene is its
-    own, and any new classes among them join it. With only new classes, the scene's look decides. One
-    new class is never a situation by itself, since a new part changes the look of a fixed camera too.
+    own, and any new classes among them join it. With only new classes, the scene's look decides,
+    except that several new classes `in_a_row` on a stream are a new task. One new class is never a
+    situation by itself, since a new part changes the look of a fixed camera too.
     """
     by_class, by_scene = {}, {}
     for name in candidates:
         expert = panel.experts[name]
         judgement, known = expert.judge(taps), np.isin(labels, expert.classes)
         by_scene[name] = np.median(judgement.scene_surprise)
-        if known.any():
-            by_class[name] = np.median(judgement.surprise[known]) - USUAL_SURPRISE - 2 / np.sqrt(known.sum())
-    if by_class:
-        best = min(by_class, key=by_class.__getitem__)
-        return best if by_class[best] < 0 else None
+        if known.mean() >= TELLING_SHARE:
+            by_class[name] = np.median(judgement.surprise[known]) - USUAL_SURPRISE - 1 / np.sqrt(known.sum())
     if not by_scene:
         return None
-    best = min(by_scene, key=by_scene.__getitem__)
-    return best if by_scene[best] < NEW_SCENE_SURPRISE or len(set(labels)) == 1 else None
+    if by_class:
+        best = min(by_class, key=by_class.__getitem__)
+        fits = by_class[best] < 0
+    else:
+        best = min(by_scene, key=by_scene.__getitem__)
+        new = set(labels).difference(panel.experts[best].classes)
+        fits = len(new) == 1 or (by_scene[best] < NEW_SCENE_SURPRISE and not (in_a_row and len(new) > 2))
+    return best if fits or len(labels) < FEWEST_TO_GROW else None
 
 
 def fresh_name(taken: Collection[str]) -> str:

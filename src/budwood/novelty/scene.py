@@ -9,7 +9,7 @@ from budwood.core.taps import Floats, Indices, project
 
 RANK = 160
 LEAST_SPREAD = 0.01  # early taps have no units; a steadier channel than this is not trusted to stay so
-FOLDS = 6
+FOLDS = 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,16 +26,17 @@ class Scene:
         mean, spread = early.mean(axis=0), np.sqrt(early.var(axis=0) + LEAST_SPREAD**2)
         standard = ((early - mean) / spread).astype(np.float64)
         rank = min(RANK, count - 1)
-        if count > width:
-            variances, columns = np.linalg.eigh(standard.T @ standard / count)
-            variances, axes = variances[::-1], columns.T[::-1]
-        else:
-            _, singular, axes = np.linalg.svd(standard, full_matrices=False)
-            variances = singular**2 / count
+        wide = count <= width  # then the smaller product has the same eigenvalues
+        variances, columns = np.linalg.eigh(
+            (standard @ standard.T if wide else standard.T @ standard) / count
+        )
+        variances, axes = np.maximum(variances[::-1], 1e-12), columns.T[::-1][:rank]
+        if wide:
+            axes = axes @ standard / np.sqrt(count * variances[:rank, None])
         shrinkage = 0.005 + 2 / count
         rest = variances[rank:].sum() / (width - rank) + shrinkage
         excused = np.sqrt(np.maximum(1 - rest / (variances[:rank] + shrinkage), 0))
-        scale, axes = spread * np.sqrt(rest), axes[:rank] * excused[:, None]
+        scale, axes = spread * np.sqrt(rest), axes * excused[:, None]
         return cls(mean, scale.astype(np.float32), axes.astype(np.float32, order="C"))
 
     def score(self, early: Floats) -> Floats:
@@ -48,7 +49,7 @@ class Scene:
 
 def held_out_scene_scores(early: Floats, groups: Indices) -> Floats:
     """Each image's score under a scene fitted without its group. It needs two groups or more."""
-    folds = np.unique(groups, return_inverse=True)[1] % (FOLDS if len(early) > 100 else 3 * FOLDS)
+    folds = np.unique(groups, return_inverse=True)[1] % (FOLDS if len(early) < 700 else FOLDS // 2)
     scores = np.empty(len(early))
     for fold in np.unique(folds):
         scores[folds == fold] = Scene.fit(early[folds != fold]).score(early[folds == fold])

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from budwood.core.taps import Taps
+from budwood.drift.likeness import alike
 from budwood.images.decode import Kept
 from budwood.learning.choosing import choose
 from budwood.novelty.tail import UNFAMILIAR_SURPRISE
@@ -14,9 +15,12 @@ from budwood.store.inbox import Asked
 
 BUFFER = 256  # frames
 ROUND = 10  # questions
+GATHERING = 15  # frames after the alarm, at most, to fill the first round
+YOUNG = 120  # distinct frames; until then its expert knows too little to be trusted with an alarm
 EASY_WINDOW = 20  # answers, of which
 EASY_MISSES = 1  # at most this many differ from the suggestion when the change is as good as learned
 LAST_LOOK = 200  # distinct frames
+ENOUGH_IF_NOTHING_NEW = 20  # questions, where the answers fit an expert that knew their classes
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,12 +41,15 @@ class Episode:
     """
 
     id: int
+    most: int  # questions
+    known: dict[str, tuple[str, ...]]  # each expert's classes when the alarm was raised
     dismissed: bool = False
     expert: str | None = None  # the one that has learned its answers
-    taps: Taps | None = None  # what it looks like, until it has an expert
+    first_taps: Taps | None = None  # its first frames, until it has an expert
     asked: list[Asked] = field(default_factory=list)
     buffer: deque[Glimpse] = field(default_factory=lambda: deque(maxlen=BUFFER))
     unsaved: int = 0  # frames at the end of the buffer that the store has not seen
+    gathering: int = 0  # frames for which it still takes whatever is strange
     seen: int = 0
     last_round: int = 0  # the value of `seen` then
 
@@ -51,6 +58,14 @@ class Episode:
             self.buffer.append(glimpse)
             self.seen += 1
             self.unsaved = min(self.unsaved + 1, BUFFER)
+            if self.seen >= ROUND:
+                self.gathering = 0
+
+    def resembles(self, taps: Taps) -> bool:
+        """Whether an alarm on these frames is only this change again."""
+        if self.first_taps is not None:
+            return alike(taps, self.first_taps)
+        return 0 < self.seen < YOUNG and alike(taps, Taps.join(glimpse.taps for glimpse in self.buffer))
 
     @property
     def waiting(self) -> bool:
@@ -62,8 +77,16 @@ class Episode:
         last = [question for question in self.asked if question.label][-EASY_WINDOW:]
         return len(last) == EASY_WINDOW and sum(q.label != q.suggestion for q in last) <= EASY_MISSES
 
-    def due(self, most: int) -> bool:
-        if self.dismissed or self.waiting or not self.unsaved or len(self.asked) >= most:
+    @property
+    def left(self) -> int:
+        """How many more questions it may ask."""
+        labels = {question.label for question in self.asked if question.label}
+        nothing_new = self.expert in self.known and labels.issubset(self.known[self.expert])
+        return (min(self.most, ENOUGH_IF_NOTHING_NEW) if nothing_new else self.most) - len(self.asked)
+
+    @property
+    def due(self) -> bool:
+        if self.dismissed or self.gathering or self.waiting or not self.unsaved or self.left <= 0:
             return False
         if not self.asked:
             return True
@@ -71,12 +94,13 @@ class Episode:
             return self.seen - self.last_round >= LAST_LOOK  # for rare classes, or for a person to return
         return self.seen - self.last_round >= 5 + len(self.asked) // 2
 
-    def finished(self, most: int) -> bool:
+    @property
+    def finished(self) -> bool:
         if self.dismissed or self.waiting or self.expert is None:
             return False
-        return len(self.asked) >= most or (self.easy and self.last_round >= LAST_LOOK)
+        return self.left <= 0 or (self.easy and self.last_round >= LAST_LOOK)
 
-    def pick(self, panel: Panel, most: int) -> list[tuple[Glimpse, str]]:
+    def pick(self, panel: Panel) -> list[tuple[Glimpse, str]]:
         """The frames of the next round, each with a suggested answer."""
         frames = list({glimpse.kept.digest: glimpse for glimpse in self.buffer}.values())
         done = {question.digest for question in self.asked}
@@ -86,5 +110,5 @@ class Episode:
         doubt = np.array([1.02 - v.confidence * (v.surprise < UNFAMILIAR_SURPRISE) for v in verdicts])
         late = np.concatenate([glimpse.taps.late for glimpse in frames])
         asked = np.array([glimpse.kept.digest in done for glimpse in frames])
-        chosen = choose(late, doubt, asked, min(ROUND, most - len(self.asked)))
+        chosen = choose(late, doubt, asked, min(ROUND, self.left))
         return [(frames[row], verdicts[row].label) for row in chosen]

@@ -6,12 +6,11 @@ from collections.abc import Iterator, Sequence
 from budwood.core.errors import InputError
 from budwood.core.taps import Taps
 from budwood.core.values import Event, Learned, Oracle, Question
-from budwood.drift.likeness import alike
 from budwood.learning.answers import as_question, dismiss, learn_answers, record_answers, settle
 from budwood.learning.panels import PanelLoader
 from budwood.routing.panel import Panel
-from budwood.store.database import Store
-from budwood.stream.episode import Episode, Glimpse
+from budwood.store.database import Session, Store
+from budwood.stream.episode import GATHERING, Episode, Glimpse
 
 POLL_SECONDS = 0.5
 MOST_UNANSWERED = 10  # changes; further alarms are reported, but add no questions
@@ -74,7 +73,7 @@ class Learner:
         """Take an alarm's frames into a change that is waiting for answers or was dismissed, if they look like it."""
         taps = Taps.join(glimpse.taps for glimpse in glimpses)
         for episode in reversed(self._episodes.values()):
-            if episode.taps is not None and alike(taps, episode.taps):
+            if episode.resembles(taps):
                 for glimpse in glimpses:
                     episode.admit(glimpse)
                 return True
@@ -95,28 +94,34 @@ class Learner:
             ]:
                 settle(session, old.id)
         self._refresh()
+        self._episodes[change].gathering = GATHERING if real and not crowded else 0
         for glimpse in glimpses:
             self._episodes[change].admit(glimpse)
 
+    def gathering(self) -> Episode | None:
+        """The change that has just begun, while it is filling its first round."""
+        return next((episode for episode in self._episodes.values() if episode.gathering), None)
+
     def ask_if_due(self, frame: int) -> Iterator[Event]:
-        for episode in [episode for episode in self._episodes.values() if episode.due(self._most)]:
-            picks = episode.pick(self.panel, self._most)
+        for episode in [episode for episode in self._episodes.values() if episode.due]:
+            picks = episode.pick(self.panel)
             with self._store.writing() as session:
                 # Until answers give the change an expert, its first frames are all that is kept of it.
-                fresh = list(episode.buffer)[-episode.unsaved :] if episode.expert else []
+                fresh = (
+                    list(episode.buffer)[-episode.unsaved :] if episode.expert or not episode.asked else []
+                )
                 for glimpse in fresh:
                     session.pictures.put(glimpse.kept.digest, glimpse.taps)
                 session.inbox.add_glimpses(episode.id, (glimpse.kept.digest for glimpse in fresh))
                 questions = []
                 for glimpse, suggestion in picks:
                     session.pictures.put(glimpse.kept.digest, glimpse.taps, glimpse.kept.data)
-                    episode.asked.append(
-                        session.inbox.ask(
-                            episode.id, glimpse.kept.digest, glimpse.frame, glimpse.source, suggestion
-                        )
+                    asked = session.inbox.ask(
+                        episode.id, glimpse.kept.digest, glimpse.frame, glimpse.source, suggestion
                     )
-                    questions.append(as_question(session, episode.asked[-1]))
-            episode.unsaved, episode.last_round = 0, episode.seen
+                    questions.append(as_question(session, asked))
+            episode.unsaved, episode.last_round, episode.first_taps = 0, episode.seen, None
+            self._refresh()
             if questions:
                 yield from self._put(questions, frame, episode.id)
 
@@ -144,21 +149,27 @@ class Learner:
             self.panel = self._loader.newest(session)
             dismissed = session.inbox.changes("dismissed")
             changes = sorted(dismissed + session.inbox.changes("open"))
-            self._episodes = {change: self._episodes.get(change) or Episode(change) for change in changes}
+            self._episodes = {
+                change: self._episodes.get(change) or self._recall(session, change) for change in changes
+            }
             for change, episode in self._episodes.items():
                 episode.dismissed = change in dismissed
                 episode.asked = session.inbox.questions(change=change)
                 episode.expert = session.examples.expert_of(change)
                 if episode.expert and not episode.dismissed:
-                    episode.taps = None
-                elif episode.taps is None and (glimpses := session.inbox.glimpses(change)):
-                    episode.taps = session.pictures.taps(glimpses)
+                    episode.first_taps = None
+                elif episode.first_taps is None and (glimpses := session.inbox.glimpses(change)):
+                    episode.first_taps = session.pictures.taps(glimpses)
         self._polled = time.monotonic()
         self.panel.require_experts()
         return self.panel
 
+    def _recall(self, session: Session, change: int) -> Episode:
+        before = self._loader.at(session, session.inbox.version_of(change))
+        return Episode(change, self._most, {name: expert.classes for name, expert in before.experts.items()})
+
     def settle_finished(self) -> None:
-        for episode in [episode for episode in self._episodes.values() if episode.finished(self._most)]:
+        for episode in [episode for episode in self._episodes.values() if episode.finished]:
             with self._store.writing() as session:
                 settle(session, episode.id)
             del self._episodes[episode.id]

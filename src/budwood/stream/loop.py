@@ -1,5 +1,6 @@
 """The watch loop: predict, notice change, ask, learn, route."""
 
+import itertools
 import statistics
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -43,11 +44,15 @@ class Watch:
     def run(self, sightings: Iterable[Sighting | Unreadable]) -> Iterator[Event]:
         if self._settings.learn:
             yield from self._learner.resume(0)
+        frame = 0
         for frame, seen in enumerate(sightings):
             if isinstance(seen, Unreadable):
                 yield Event("source", frame, problem=seen)
             else:
                 yield from self._step(frame, seen)
+        if episode := self._learner.gathering():  # the stream ended just after an alarm
+            episode.gathering = 0
+            yield from self._learner.ask_if_due(frame)
 
     def _step(self, frame: int, seen: Sighting) -> Iterator[Event]:
         learner = self._learner
@@ -77,6 +82,11 @@ class Watch:
             best = min([latest.verdict, *others], key=lambda verdict: verdict.surprise)
             latest = _Suspect(latest.frame, latest.seen, best)
         distinct = self._repeats.is_distinct(taps.late[0], learner.panel.experts[latest.verdict.expert].grain)
+        if episode := learner.gathering():
+            episode.gathering -= 1
+            if distinct and latest.verdict.surprise > 1:
+                episode.admit(latest.glimpse())
+            return
         sounds = self._alarm.update(latest.verdict.surprise, 1 if distinct else COPY_WEIGHT)
         if distinct or (not self._suspects and not self._alarm.resting):
             self._suspects.append(latest)
@@ -90,7 +100,12 @@ class Watch:
 
     def _sound(self, latest: _Suspect) -> Iterator[Event]:
         suspects = list(self._suspects)
-        novelty = statistics.median(suspect.verdict.surprise for suspect in suspects) / UNFAMILIAR_SURPRISE
+        surprise = statistics.median(suspect.verdict.surprise for suspect in suspects)
+        # The first suspects may be odd frames from before the change.
+        suspects = list(
+            itertools.dropwhile(lambda suspect: suspect.verdict.surprise < 0.8 * surprise, suspects)
+        )
+        novelty = surprise / UNFAMILIAR_SURPRISE
         change = Change(
             latest.frame, suspects[0].frame, latest.seen.frame.source, latest.verdict.expert, novelty
         )
