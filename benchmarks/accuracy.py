@@ -11,10 +11,7 @@ def accuracy(model: budwood.Model, test: Images, expert: str | None = None) -> f
     """With `expert`, an answer is right only if that expert gave it."""
     answers = model.predict(list(test.paths))
     return np.mean(
-        [
-            a.label == label and expert in (None, a.expert)
-            for a, label in zip(answers, test.labels, strict=True)
-        ]
+        [a.label == label and expert in (None, a.expert) for a, label in zip(answers, test.labels, strict=True)]
     )
 
 
@@ -26,9 +23,7 @@ def routed(bench: Bench, row: str, first: tuple[Images, Images], second: tuple[I
         parts = {"first": first, "second": second}
         for name, (train, _) in parts.items():
             model.teach(train.paths, train.labels, expert=name)
-        bench.record(
-            f"{row}, strict", np.mean([accuracy(model, test, name) for name, (_, test) in parts.items()])
-        )
+        bench.record(f"{row}, strict", np.mean([accuracy(model, test, name) for name, (_, test) in parts.items()]))
 
 
 def main() -> None:

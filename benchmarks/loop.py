@@ -9,7 +9,7 @@ from benchmarks.streams import Stream, six_task_stream
 
 
 class BestExperts:
-    """For each frame, whether the expert that is best on its whole task gets it right, at the model's present version."""
+    """Whether a frame is got right by the expert that is best on its whole task, at the present version."""
 
     def __init__(self, model: budwood.Model, stream: Stream) -> None:
         self._model, self._stream = model, stream
@@ -32,9 +32,7 @@ class BestExperts:
             rows = [row for row, name in enumerate(self._stream.tasks) if name == task]
             images = self._stream.frames.take(rows)
             answers = self._model.predict(list(images.paths), expert=expert)
-            self._right[expert, task] = {
-                r: a.label == y for r, a, y in zip(rows, answers, images.labels, strict=True)
-            }
+            self._right[expert, task] = {r: a.label == y for r, a, y in zip(rows, answers, images.labels, strict=True)}
         return self._right[expert, task]
 
 
@@ -58,9 +56,7 @@ def run_stream(bench: Bench, seed: int) -> list[int]:
                 alarms.append(event.frame)
             elif event.kind == "learned":
                 before, known = known, {expert.name: expert for expert in model.status().experts}
-                best.changed(
-                    {event.learned.expert, *(name for name in known if known[name] != before.get(name))}
-                )
+                best.changed({event.learned.expert, *(name for name in known if known[name] != before.get(name))})
     bench.record("L1 accuracy over the stream", np.mean(right))
     bench.record("L1 answers", len(answered))
     bench.record("L1 alarms", len(alarms))

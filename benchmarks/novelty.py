@@ -11,9 +11,7 @@ Answers = list[budwood.Prediction]
 
 
 def auroc(familiar: Answers, strange: Answers) -> float:
-    return roc_auc_score(
-        [0] * len(familiar) + [1] * len(strange), [answer.novelty for answer in familiar + strange]
-    )
+    return roc_auc_score([0] * len(familiar) + [1] * len(strange), [answer.novelty for answer in familiar + strange])
 
 
 def flagged(answers: Answers) -> float:
@@ -24,9 +22,7 @@ def calibration_error(answers: Answers, test: Images) -> float:
     """Expected calibration error over 15 equal bins."""
     confidence = np.array([answer.confidence for answer in answers])
     right = np.array([answer.label == label for answer, label in zip(answers, test.labels, strict=True)])
-    return np.abs(np.bincount(np.minimum(confidence * 15, 14).astype(int), confidence - right)).sum() / len(
-        test
-    )
+    return np.abs(np.bincount(np.minimum(confidence * 15, 14).astype(int), confidence - right)).sum() / len(test)
 
 
 def main() -> None:
@@ -39,9 +35,7 @@ def main() -> None:
     for seed in bench.seeds:
         sets = {name: bench.load(name).split(seed) for name in (*PACS, "amazon", "webcam", "trash")}
         familiar, *others = answers(sets["photo"][0], *(sets[name][1] for name in PACS))
-        bench.record(
-            "N1 photo against the other styles", np.mean([auroc(familiar, other) for other in others])
-        )
+        bench.record("N1 photo against the other styles", np.mean([auroc(familiar, other) for other in others]))
         bench.record("N5 strange images of N1 flagged", np.mean([flagged(other) for other in others]))
         bench.record("N2 amazon against webcam", auroc(*answers(*sets["amazon"], sets["webcam"][1])))
 
@@ -54,9 +48,7 @@ def main() -> None:
 
         train, test = sets["trash"]
         kept = {label: set(train.classes) - {label} for label in train.classes}
-        aurocs = [
-            auroc(*answers(train.only(rest), test.only(rest), test.only([out]))) for out, rest in kept.items()
-        ]
+        aurocs = [auroc(*answers(train.only(rest), test.only(rest), test.only([out]))) for out, rest in kept.items()]
         bench.record("N4 TrashNet, a class left out", np.mean(aurocs))
 
         for name in ("photo", "sketch", "amazon"):

@@ -49,9 +49,7 @@ class Model:
     Each call works on the newest version, and each change is saved before the call returns.
     """
 
-    def __init__(
-        self, folder: PathLike, encoder: PathLike | Encoder | None = None, *, create: bool = True
-    ) -> None:
+    def __init__(self, folder: PathLike, encoder: PathLike | Encoder | None = None, *, create: bool = True) -> None:
         self.folder = Path(folder)
         self._store, self._loader = Store(self.folder), PanelLoader()
         wanted = encoder if encoder is None or isinstance(encoder, Encoder) else Encoder.named(encoder)
@@ -171,9 +169,7 @@ class Model:
         """Say that nothing changed: close the questions with this `change`, and stay quiet about frames like them."""
         with self._store.writing() as session:
             if not session.inbox.questions(change=change, status="open"):
-                raise InputError(
-                    f"Change {change} has no open questions; `budwood review` lists those that have."
-                )
+                raise InputError(f"Change {change} has no open questions; `budwood review` lists those that have.")
             answers.dismiss(session, change)
 
     def status(self) -> Status:
@@ -189,14 +185,12 @@ class Model:
         with self._store.writing() as session:
             return forgetting.undo(session, to)
 
-    def forget(
-        self, *, expert: str | None = None, label: str | None = None, image: ImageLike | None = None
-    ) -> Version:
+    def forget(self, *, expert: str | None = None, label: str | None = None, image: ImageLike | None = None) -> Version:
         """Drop an expert, a class or an image; given together, only what matches all. `undo` brings it back.
 
         An image is found by its content, or else by the path that it was taught from.
         """
-        found = None
+        found: tuple[str, str | None] | None = None
         if image is not None:
             frame = (
                 Frame(os.fspath(image), os.fspath(image))
@@ -215,9 +209,7 @@ class Model:
         panel.require_experts()
         return panel
 
-    def _judge(
-        self, panel: Panel, expert: str | None, frame: Frame
-    ) -> tuple[Sighting, Prediction] | Unreadable:
+    def _judge(self, panel: Panel, expert: str | None, frame: Frame) -> tuple[Sighting, Prediction] | Unreadable:
         seen = self.encoder.see(frame)
         if isinstance(seen, Unreadable):
             return seen

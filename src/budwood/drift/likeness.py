@@ -18,8 +18,6 @@ def alike(a: Taps, b: Taps) -> bool:
 def _separation(a: Floats, b: Floats, floor: float) -> float:
     """The mean squared distance between the sets, over that within them."""
     scatter = [float(np.square(x - x.mean(axis=0)).sum()) for x in (a, b)]
-    between = (
-        float(np.square(a.mean(axis=0) - b.mean(axis=0)).sum()) + scatter[0] / len(a) + scatter[1] / len(b)
-    )
+    between = float(np.square(a.mean(axis=0) - b.mean(axis=0)).sum()) + scatter[0] / len(a) + scatter[1] / len(b)
     within = 2 * sum(scatter) / max(len(a) + len(b) - 2, 1)
     return between / (within + floor)

@@ -52,9 +52,7 @@ class Encoder:
         if name not in PRESETS:
             weights = Path(name, WEIGHTS_FILE)
             if not weights.is_file():
-                raise EncoderError(
-                    f"{name!r} is not an encoder ({listing(PRESETS)}) or a folder with {WEIGHTS_FILE}."
-                )
+                raise EncoderError(f"{name!r} is not an encoder ({listing(PRESETS)}) or a folder with {WEIGHTS_FILE}.")
             found = checksum(weights)
             name = next((preset for preset, spec in PRESETS.items() if spec.sha256 == found), "")
             if not name:

@@ -38,7 +38,5 @@ def find_weights(spec: EncoderSpec) -> Path:
                 f"({type(error).__name__}). On another machine, fetch {url} and copy it to {local}"
             ) from error
     if checksum(file) != spec.sha256:
-        raise EncoderError(
-            f"{file} is damaged or is not the weights of encoder {spec.name!r}. Replace it with {url}"
-        )
+        raise EncoderError(f"{file} is damaged or is not the weights of encoder {spec.name!r}. Replace it with {url}")
     return file

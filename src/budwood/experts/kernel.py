@@ -51,15 +51,11 @@ class KernelExpert(Expert):
 
     def judge(self, taps: Taps) -> Judgement:
         late = taps.late - self.centre
-        distances = np.maximum(
-            np.vecdot(late, late)[:, None] + self.norms - 2 * project(late, self.anchors), 0
-        )
+        distances = np.maximum(np.vecdot(late, late)[:, None] + self.norms - 2 * project(late, self.anchors), 0)
         scores = project(_kernel(distances, self.spread), self.weights)
         raw = _raw(self.scene.score(taps.early), distances[:, : self.own_anchors], self.spread, scores)
         both, scene = _combine(raw, self.standard)
-        return Judgement(
-            softmax(self.sharpness * scores), self.tail.surprise(both), self.scene_tail.surprise(scene)
-        )
+        return Judgement(softmax(self.sharpness * scores), self.tail.surprise(both), self.scene_tail.surprise(scene))
 
     @classmethod
     def fit(cls, lesson: Lesson) -> tuple[Self, Indices]:
@@ -80,7 +76,7 @@ class KernelExpert(Expert):
             return squared_distances(late - centre, anchors)
 
         def targets(rows: Indices) -> Floats:
-            return (labels[rows, None] == np.arange(len(heights))) * heights
+            return np.where(labels[rows, None] == np.arange(len(heights)), heights, 0)
 
         chunks = (np.arange(start, min(start + CHUNK, len(labels))) for start in range(0, len(labels), CHUNK))
         ridge = KernelRidge(
@@ -147,15 +143,14 @@ class KernelExpert(Expert):
     def restore(cls, arrays: Arrays, facts: dict[str, Any]) -> Self:
         fields: dict[str, Any] = arrays | facts
         fields["scene"] = Scene(*(fields.pop(f"scene.{name}") for name in ("mean", "scale", "axes")))
-        fields |= {"classes": tuple(facts["classes"])} | {
-            name: Tail(arrays[name]) for name in ("tail", "scene_tail")
-        }
+        fields |= {"classes": tuple(facts["classes"])} | {name: Tail(arrays[name]) for name in ("tail", "scene_tail")}
         return cls(**fields)
 
 
 def _kernel(squared: Floats, spread: float) -> Floats:
     values = squared * (-WIDTH / spread**2)
-    return np.exp(values, out=values)
+    np.exp(values, out=values)
+    return values
 
 
 def _raw(scene: Floats, squared: Floats, spread: float, scores: Floats) -> Floats:

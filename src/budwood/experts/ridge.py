@@ -23,7 +23,7 @@ class KernelRidge:
         diagonal = np.diag_indices(len(among_anchors))
         among_anchors[diagonal] += JITTER
         self._root = cholesky(among_anchors.T, lower=True, overwrite_a=True, check_finite=False)
-        gram = np.zeros_like(self._root, order="F")
+        gram: Floats = np.zeros_like(self._root, order="F")
         moments: Floats = np.zeros((1, 1), dtype=np.float32)
         for kernel, targets in chunks:
             whitened = self._whiten(kernel)

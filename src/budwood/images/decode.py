@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pillow_heif
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from budwood.core.errors import ImageError
 from budwood.images.frames import Frame
@@ -98,7 +98,7 @@ def _from_file(data: bytes, name: str, side: int) -> Image.Image:
         raise
     except Image.DecompressionBombError:
         raise ImageError(f"{name} has more pixels than the limit of {MOST_PIXELS:,}") from None
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise ImageError(f"{name} is not a picture in a format that budwood reads") from None
     except Exception as error:  # Pillow's plug-ins raise many types for a damaged file
         if "truncated" in str(error).lower():
@@ -131,7 +131,7 @@ def _eight_bits(values: NDArray[Any], name: str) -> NDArray[np.uint8]:
     if values.dtype.kind == "u" and values.dtype.itemsize == 2:
         return ((values.astype(np.uint32) + 128) // 257).astype(np.uint8)
     if values.dtype.kind == "f" and values.min() >= 0 and values.max() <= 1:
-        return np.rint(values * 255).astype(np.uint8)
+        return np.asarray(np.rint(values * 255), np.uint8)
     raise ImageError(f"{name} holds {values.dtype} values; give uint8, uint16, or floats from 0 to 1")
 
 

@@ -34,18 +34,14 @@ def table_rows(table: str, *, labelled: bool) -> Iterator[Row]:
                 line = f"Line {header_line + reader.line_num} of {table}"
                 row = dict(zip(names, map(str.strip, cells), strict=False))
                 if any(cell.strip() for cell in cells[len(names) :]):
-                    raise InputError(
-                        f"{line} has more cells than the header; quote any {delimiter!r} in a name."
-                    )
+                    raise InputError(f"{line} has more cells than the header; quote any {delimiter!r} in a name.")
                 source, label, task = (row.get(column) or None for column in COLUMNS)
                 if source is None and label is not None:
                     raise InputError(f"{line} has a label but no path.")
                 if source is not None:
                     if "\0" in source:
                         raise InputError(f"{line} has a NUL character in its path.")
-                    yield Row(
-                        source, os.path.join(os.path.dirname(table), source.replace("\\", "/")), label, task
-                    )
+                    yield Row(source, os.path.join(os.path.dirname(table), source.replace("\\", "/")), label, task)
     except UnicodeDecodeError:
         raise InputError(f"{table} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
     except csv.Error as error:
@@ -58,8 +54,7 @@ def _header(file: TextIO, table: str) -> tuple[int, str, list[str]]:
     for number, line in enumerate(itertools.islice(file, HEADER_WITHIN), 1):
         splits = {
             delimiter: [
-                c.strip().lower()
-                for c in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+                c.strip().lower() for c in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
             ]
             for delimiter in ",;\t|"
         }

@@ -16,7 +16,7 @@ class _Still:
     def picture(self, side: int) -> Image:
         frame = self.frame
         scale = min(1, side / min(frame.width, frame.height))
-        picture: Image = frame.to_image(  # type: ignore[no-untyped-call]
+        picture: Image = frame.to_image(
             width=round(frame.width * scale), height=round(frame.height * scale), interpolation="AREA"
         )
         return picture.rotate(frame.rotation, expand=True) if frame.rotation else picture

@@ -84,9 +84,7 @@ def _learn(session: Session, loader: PanelLoader, change: int) -> Learned | None
     parts, known = expert_parts(session), known_classes(session)
     earlier = session.examples.where(change=change)
     answers = {e.digest: e for e in earlier if e.label}
-    answers |= {
-        asked.digest: Example(asked.digest, "", asked.label, asked.source, change) for asked in waiting
-    }
+    answers |= {asked.digest: Example(asked.digest, "", asked.label, asked.source, change) for asked in waiting}
     taps, labels = session.pictures.taps(list(answers)), [str(e.label) for e in answers.values()]
 
     # Each round judges all of the change's answers against the model that raised the alarm. So an
@@ -94,11 +92,7 @@ def _learn(session: Session, loader: PanelLoader, change: int) -> Learned | None
     before = loader.at(session, session.inbox.version_of(change))
     grown = next((e.expert for e in earlier if e.expert not in before.experts), None)
     candidates = [name for name in before.experts if name in parts]
-    name = (
-        grown
-        or place(before, taps, labels, candidates, in_a_row=True)
-        or fresh_name({*parts, *before.experts})
-    )
+    name = grown or place(before, taps, labels, candidates, in_a_row=True) or fresh_name({*parts, *before.experts})
 
     session.history.begin("learn")
     moved = [example for example in earlier if example.expert != name]
@@ -119,13 +113,9 @@ def _learn(session: Session, loader: PanelLoader, change: int) -> Learned | None
     score = _check(tried)
     for asked in waiting:
         session.inbox.mark_question(asked.id, "learned", asked.label)
-    what = describe(
-        name, name not in parts, count(len(waiting), "answer"), {str(a.label) for a in waiting}, known
-    )
+    what = describe(name, name not in parts, count(len(waiting), "answer"), {str(a.label) for a in waiting}, known)
     version = session.history.describe(f"{what} {score}")
-    return Learned(
-        version.number, name, "extended" if name in parts else "grown", version.summary, len(waiting)
-    )
+    return Learned(version.number, name, "extended" if name in parts else "grown", version.summary, len(waiting))
 
 
 def _check(tried: list[tuple[bool, bool]]) -> str:

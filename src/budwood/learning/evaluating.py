@@ -58,9 +58,7 @@ def evaluate(
             push = heapq.heappush if len(worst) < WORST else heapq.heapreplace
             push(worst, (prediction.confidence, -number, Mistake(truth, prediction, seen.keep().data)))
     if not cells:
-        raise InputError(
-            f"Nothing could be evaluated: {skipped[0].error if skipped else 'no images were given'}."
-        )
+        raise InputError(f"Nothing could be evaluated: {skipped[0].error if skipped else 'no images were given'}.")
 
     def scores(field: int) -> dict[str, Score]:
         total, right = Counter[str](), Counter[str]()

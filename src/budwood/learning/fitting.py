@@ -34,9 +34,7 @@ def refit(
     held_out: dict[str, str] = {}
     for name in [*sorted(borrowers.difference(names)), *sorted(names)]:
         if name in counts:
-            held_out |= _fit(
-                session, name, parts[name].method if name in parts else method or DEFAULT_METHOD, counts
-            )
+            held_out |= _fit(session, name, parts[name].method if name in parts else method or DEFAULT_METHOD, counts)
         else:
             session.examples.remove(session.examples.where(expert=name))
             session.parts.drop(name)
@@ -64,9 +62,7 @@ def _fit(session: Session, name: str, method: str, counts: Counts) -> dict[str, 
     facts = {
         "state": state,
         "borrowed": [example.digest for example in borrowed],
-        "held_out_accuracy": float((answers == labels[: len(own)])[tried].mean())
-        if tried.sum() > 1
-        else None,
+        "held_out_accuracy": float((answers == labels[: len(own)])[tried].mean()) if tried.sum() > 1 else None,
     }
     session.parts.put(name, method, arrays, facts)
     return {own[row].digest: classes[answers[row]] for row in np.flatnonzero(tried)}
@@ -87,9 +83,7 @@ def _borrow(session: Session, name: str, counts: Counts, taken: set[str]) -> lis
     share = max(5, BORROWED_UP_TO // max(len(classes), 1))
     have, borrowed = Counter(own), []
     if any(have[label] < share for label in classes):
-        for example in sorted(
-            e for lender in lenders for e in session.examples.where(expert=lender) if e.label
-        ):
+        for example in sorted(e for lender in lenders for e in session.examples.where(expert=lender) if e.label):
             if have[str(example.label)] < share and example.digest not in taken:
                 have[str(example.label)] += 1
                 taken.add(example.digest)

@@ -10,9 +10,7 @@ from budwood.learning.teaching import known_classes
 from budwood.store.database import Session
 
 
-def forget(
-    session: Session, expert: str | None, label: str | None, image: tuple[str, str | None] | None
-) -> Version:
+def forget(session: Session, expert: str | None, label: str | None, image: tuple[str, str | None] | None) -> Version:
     """Drop the examples that match everything given. `image` is a source, and its digest if it could be read."""
     match: dict[str, str] = {}
     for column, kind, name, known in (

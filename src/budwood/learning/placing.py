@@ -51,6 +51,4 @@ def fresh_name(taken: Collection[str]) -> str:
     ('scene-1', 'scene-2', 'scene-3')
     """
     folded = set(map(fold, taken))
-    return next(
-        name for number in itertools.count(len(taken) + 1) if (name := f"scene-{number}") not in folded
-    )
+    return next(name for number in itertools.count(len(taken) + 1) if (name := f"scene-{number}") not in folded)

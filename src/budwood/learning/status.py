@@ -24,6 +24,4 @@ def summarise(store: Store, loader: PanelLoader, encoder: str) -> Status:
         for name, expert in panel.experts.items()
     )
     classes = dict(sorted(sum(map(Counter, counts.values()), Counter[str]()).items()))
-    return Status(
-        panel.version, encoder, classes, experts, open_questions, waiting, store.file.stat().st_size
-    )
+    return Status(panel.version, encoder, classes, experts, open_questions, waiting, store.file.stat().st_size)

@@ -106,16 +106,12 @@ def _commit(
     parts, known = expert_parts(session), known_classes(session)
     name = None if expert is None else Spellings(parts)(expert)
     if name in parts and method not in (None, parts[name].method):
-        raise InputError(
-            f"Expert {name!r} uses method {parts[name].method!r}; give a new name for {method!r}."
-        )
+        raise InputError(f"Expert {name!r} uses method {parts[name].method!r}; give a new name for {method!r}.")
 
     # An image that is already known stays with its expert, and takes the new label if that differs.
     fresh, wrong, corrected, holder = [], [], [], name or ""
     for example in examples:
-        held = [
-            e for e in session.examples.where(digest=example.digest) if e.label and name in (None, e.expert)
-        ]
+        held = [e for e in session.examples.where(digest=example.digest) if e.label and name in (None, e.expert)]
         if not held:
             fresh.append(example)
         elif all(old.label != example.label for old in held):
@@ -123,7 +119,7 @@ def _commit(
             corrected += [example._replace(expert=old.expert) for old in held]
         holder = held[0].expert if held else holder
     if not fresh and not corrected:
-        summary = f"Nothing changed: expert {holder!r} already knew {'that image' if len(examples) == 1 else 'those images'}."
+        summary = f"Nothing changed: expert {holder!r} already knew the {count(len(examples), 'image')}."
         return Learned(session.history.head(), holder, "unchanged", summary, 0, skipped)
 
     sentences = []
@@ -132,9 +128,7 @@ def _commit(
             sample = fresh[:PLACING_SAMPLE]
             taps = session.pictures.taps([example.digest for example in sample])
             candidates = [other for other, part in parts.items() if method in (None, part.method)]
-            name = place(
-                loader.newest(session), taps, [str(e.label) for e in sample], candidates
-            ) or fresh_name(parts)
+            name = place(loader.newest(session), taps, [str(e.label) for e in sample], candidates) or fresh_name(parts)
         fresh = [example._replace(expert=name) for example in fresh]
         labels = {str(example.label) for example in fresh}
         sentences.append(describe(name, name not in parts, count(len(fresh), "image"), labels, known))

@@ -27,9 +27,7 @@ class Scene:
         standard = ((early - mean) / spread).astype(np.float64)
         rank = min(RANK, count - 1)
         wide = count <= width  # then the smaller product has the same eigenvalues
-        variances, columns = np.linalg.eigh(
-            (standard @ standard.T if wide else standard.T @ standard) / count
-        )
+        variances, columns = np.linalg.eigh((standard @ standard.T if wide else standard.T @ standard) / count)
         variances, axes = np.maximum(variances[::-1], 1e-12), columns.T[::-1][:rank]
         if wide:
             axes = axes @ standard / np.sqrt(count * variances[:rank, None])

@@ -58,7 +58,8 @@ class Panel:
         if self.router is None:
             return np.zeros(1)
         evidence: Floats = self.router.evidence(taps)[0]
-        return evidence - evidence.max()
+        evidence -= evidence.max()
+        return evidence
 
     def ask(self, name: str, taps: Taps) -> Verdict:
         """One expert's answer for one image."""
@@ -79,9 +80,7 @@ class Panel:
         for say, (name, (_, judgement)) in zip(says, voices.items(), strict=True):
             probabilities = judgement.probabilities[0]
             for place in np.argsort(-probabilities)[:8]:
-                support.setdefault(self.experts[name].classes[place], {})[name] = float(
-                    say * probabilities[place]
-                )
+                support.setdefault(self.experts[name].classes[place], {})[name] = float(say * probabilities[place])
         label, backers = max(support.items(), key=lambda item: sum(item[1].values()))
         confidence = min(sum(backers.values()), 1.0)
         return Verdict(label, confidence, max(backers, key=backers.__getitem__), float(surprises.min()))

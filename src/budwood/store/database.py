@@ -73,15 +73,11 @@ class Store:
                 return True
         if self.folder.is_dir():
             names = [name for name in os.listdir(self.folder) if not name.startswith(".")]
-            if not [
-                name for name in names if not name.startswith(FILE) or (self.folder / name).stat().st_size
-            ]:
+            if not [name for name in names if not name.startswith(FILE) or (self.folder / name).stat().st_size]:
                 return False
         elif not self.folder.exists():
             return False
-        raise ModelError(
-            f"{self.folder} is not a budwood model. A model is a folder that `budwood teach` made."
-        )
+        raise ModelError(f"{self.folder} is not a budwood model. A model is a folder that `budwood teach` made.")
 
     def create(self, spec: str, graph: bytes) -> None:
         """Make an empty model, unless another process just has."""

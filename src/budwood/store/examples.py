@@ -24,9 +24,7 @@ class Examples:
     def where(self, **equal: str | int) -> list[Example]:
         """Those with these field values, in the order of their digests."""
         tests = "".join(f" AND {column} = :{column}" for column in equal)
-        rows = self._run(
-            f"SELECT {COLUMNS} FROM examples WHERE removed IS NULL{tests} ORDER BY digest", equal
-        )
+        rows = self._run(f"SELECT {COLUMNS} FROM examples WHERE removed IS NULL{tests} ORDER BY digest", equal)
         return [Example(*row) for row in rows]
 
     def counts(self) -> dict[str, dict[str, int]]:
@@ -42,9 +40,7 @@ class Examples:
         for example in examples:
             if example.label is not None:
                 self.remove([example])
-            self._run(
-                f"INSERT OR IGNORE INTO examples ({COLUMNS}, added) VALUES (?, ?, ?, ?, ?, {HEAD})", example
-            )
+            self._run(f"INSERT OR IGNORE INTO examples ({COLUMNS}, added) VALUES (?, ?, ?, ?, ?, {HEAD})", example)
 
     def remove(self, examples: Iterable[Example]) -> None:
         """From the newest version on; earlier ones keep them."""

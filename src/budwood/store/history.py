@@ -21,9 +21,7 @@ class History:
         return int(self._run("SELECT max(number) FROM versions").fetchone()[0])
 
     def log(self) -> list[Version]:
-        rows = self._run(
-            "SELECT number, time, action, summary FROM versions WHERE number > 0 ORDER BY number"
-        )
+        rows = self._run("SELECT number, time, action, summary FROM versions WHERE number > 0 ORDER BY number")
         return [Version(*row) for row in rows]
 
     def parent(self, version: int) -> int:

@@ -44,10 +44,7 @@ class Inbox:
             self._run("INSERT OR IGNORE INTO glimpses VALUES (?, ?)", (change, digest))
 
     def glimpses(self, change: int) -> list[str]:
-        return [
-            row[0]
-            for row in self._run("SELECT digest FROM glimpses WHERE change = ? ORDER BY rowid", (change,))
-        ]
+        return [row[0] for row in self._run("SELECT digest FROM glimpses WHERE change = ? ORDER BY rowid", (change,))]
 
     def take_glimpses(self, change: int) -> list[str]:
         digests = self.glimpses(change)

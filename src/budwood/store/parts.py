@@ -46,9 +46,7 @@ class Parts:
         digest = hashlib.sha256(data).hexdigest()
         self.drop(name)
         self._run("INSERT OR IGNORE INTO blobs VALUES (?, ?)", (digest, data))
-        self._run(
-            f"INSERT INTO parts VALUES (?, ?, ?, ?, {HEAD}, NULL)", (name, method, json.dumps(facts), digest)
-        )
+        self._run(f"INSERT INTO parts VALUES (?, ?, ?, ?, {HEAD}, NULL)", (name, method, json.dumps(facts), digest))
 
     def drop(self, name: str) -> None:
         self._run(f"UPDATE parts SET removed = {HEAD} WHERE name = ? AND removed IS NULL", (name,))

@@ -31,9 +31,7 @@ class Pictures:
         arrays: list[np.ndarray[tuple[int, int], np.dtype[np.float32]]] = []
         for place, digest in enumerate(digests):
             row = self._run("SELECT early, late FROM taps WHERE digest = ?", (digest,)).fetchone()
-            arrays = arrays or [
-                np.empty((len(digests), len(blob) // FLOAT.itemsize), np.float32) for blob in row
-            ]
+            arrays = arrays or [np.empty((len(digests), len(blob) // FLOAT.itemsize), np.float32) for blob in row]
             for array, blob in zip(arrays, row, strict=True):
                 array[place] = np.frombuffer(blob, FLOAT)
         return Taps(*arrays)

@@ -43,9 +43,7 @@ class Learner:
         if self.panel.version != before.version:
             with self._store.reading() as session:
                 summary = session.history.log()[self.panel.version - 1].summary
-            changed = [
-                name for name, expert in self.panel.experts.items() if expert is not before.experts.get(name)
-            ]
+            changed = [name for name, expert in self.panel.experts.items() if expert is not before.experts.get(name)]
             name = changed[0] if changed else ""
             learned = Learned(
                 self.panel.version,
@@ -58,16 +56,12 @@ class Learner:
     def learning_experts(self) -> list[str]:
         """The experts that are still being taught a change."""
         return [
-            e.expert
-            for e in self._episodes.values()
-            if e.expert in self.panel.experts and not e.dismissed and e.expert
+            e.expert for e in self._episodes.values() if e.expert in self.panel.experts and not e.dismissed and e.expert
         ]
 
     def episode_of(self, expert: str) -> Episode | None:
         """The episode that wants the frames which this expert finds familiar."""
-        return next(
-            (e for e in reversed(self._episodes.values()) if e.expert == expert and not e.dismissed), None
-        )
+        return next((e for e in reversed(self._episodes.values()) if e.expert == expert and not e.dismissed), None)
 
     def absorb(self, glimpses: Sequence[Glimpse]) -> bool:
         """Take an alarm's frames into a change that is waiting for answers or was dismissed, if they look like it."""
@@ -89,9 +83,7 @@ class Learner:
             session.inbox.add_glimpses(change, (glimpse.kept.digest for glimpse in glimpses))
             if crowded or not real:
                 dismiss(session, change)
-            for old in [e for e in self._episodes.values() if not e.dismissed and not e.waiting][
-                :-MOST_BUFFERS
-            ]:
+            for old in [e for e in self._episodes.values() if not e.dismissed and not e.waiting][:-MOST_BUFFERS]:
                 settle(session, old.id)
         self._refresh()
         self._episodes[change].gathering = GATHERING if real and not crowded else 0
@@ -107,9 +99,7 @@ class Learner:
             picks = episode.pick(self.panel)
             with self._store.writing() as session:
                 # Until answers give the change an expert, its first frames are all that is kept of it.
-                fresh = (
-                    list(episode.buffer)[-episode.unsaved :] if episode.expert or not episode.asked else []
-                )
+                fresh = list(episode.buffer)[-episode.unsaved :] if episode.expert or not episode.asked else []
                 for glimpse in fresh:
                     session.pictures.put(glimpse.kept.digest, glimpse.taps)
                 session.inbox.add_glimpses(episode.id, (glimpse.kept.digest for glimpse in fresh))
@@ -149,9 +139,7 @@ class Learner:
             self.panel = self._loader.newest(session)
             dismissed = session.inbox.changes("dismissed")
             changes = sorted(dismissed + session.inbox.changes("open"))
-            self._episodes = {
-                change: self._episodes.get(change) or self._recall(session, change) for change in changes
-            }
+            self._episodes = {change: self._episodes.get(change) or self._recall(session, change) for change in changes}
             for change, episode in self._episodes.items():
                 episode.dismissed = change in dismissed
                 episode.asked = session.inbox.questions(change=change)

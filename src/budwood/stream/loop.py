@@ -102,13 +102,9 @@ class Watch:
         suspects = list(self._suspects)
         surprise = statistics.median(suspect.verdict.surprise for suspect in suspects)
         # The first suspects may be odd frames from before the change.
-        suspects = list(
-            itertools.dropwhile(lambda suspect: suspect.verdict.surprise < 0.8 * surprise, suspects)
-        )
+        suspects = list(itertools.dropwhile(lambda suspect: suspect.verdict.surprise < 0.8 * surprise, suspects))
         novelty = surprise / UNFAMILIAR_SURPRISE
-        change = Change(
-            latest.frame, suspects[0].frame, latest.seen.frame.source, latest.verdict.expert, novelty
-        )
+        change = Change(latest.frame, suspects[0].frame, latest.seen.frame.source, latest.verdict.expert, novelty)
         if not self._settings.learn:
             yield Event("change", latest.frame, change=change)
             return

@@ -27,9 +27,7 @@ class Replay:
                 self._runs.append(number)
             yield frame
         if number >= 0 and not labelled:
-            raise InputError(
-                "A replay needs labels: give a folder of class folders, or a table with a 'label' column."
-            )
+            raise InputError("A replay needs labels: give a folder of class folders, or a table with a 'label' column.")
 
     def answer(self, questions: list[Question]) -> list[str | None]:
         return [self._labels.get(question.source) for question in questions]

@@ -27,9 +27,7 @@ class TapPlan:
 
 
 PLANS = {
-    "fast": TapPlan(
-        ("blocks.1", "blocks.2", "blocks.4"), (("blocks.5.0.bn2", "mean"), ("blocks.6", "spread"))
-    ),
+    "fast": TapPlan(("blocks.1", "blocks.2", "blocks.4"), (("blocks.5.0.bn2", "mean"), ("blocks.6", "spread"))),
     "accurate": TapPlan(("blocks.5",), (("norm", "token"), ("norm", "spread"))),
 }
 
@@ -63,12 +61,8 @@ class Tapped(nn.Module):
             )
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        mean, deviation = (
-            torch.tensor(self.network.pretrained_cfg[key]).view(1, 3, 1, 1) for key in ("mean", "std")
-        )
-        self.network.forward_features(
-            (pixels.permute(0, 3, 1, 2).float() - 255 * mean) * (1 / (255 * deviation))
-        )
+        mean, deviation = (torch.tensor(self.network.pretrained_cfg[key]).view(1, 3, 1, 1) for key in ("mean", "std"))
+        self.network.forward_features((pixels.permute(0, 3, 1, 2).float() - 255 * mean) * (1 / (255 * deviation)))
         early = []
         for name in self.plan.early:
             mean, square = _moments(self.seen[name])
