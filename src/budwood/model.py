@@ -103,14 +103,14 @@ class Model:
         """
         if not is_single(images):
             return list(self.predictions(images, expert=expert))
-        result = self._judge(self._panel(), expert, next(read_frames(images)))
+        result = self._judge(self.panel(), expert, next(read_frames(images)))
         if isinstance(result, Unreadable):
             raise ImageError(result.error)
         return result[1]
 
     def predictions(self, images: Inputs, *, expert: str | None = None) -> Generator[Prediction | Unreadable]:
         """`predict` for input of any length: results come in order as they are ready, and memory stays flat."""
-        results = self._judge_all(self._panel(), expert, read_frames(images))
+        results = self._judge_all(self.panel(), expert, read_frames(images))
         return (result if isinstance(result, Unreadable) else result[1] for result in results)
 
     def evaluate(
@@ -122,7 +122,7 @@ class Model:
         progress: Progress | None = None,
     ) -> Evaluation:
         """Accuracy on labelled images, given as to `teach`."""
-        panel = self._panel()
+        panel = self.panel()
         spelled = Spellings(label for known in panel.experts.values() for label in known.classes)
         return evaluate(self._judge_all(panel, expert, labelled_frames(images, labels)), spelled, progress)
 
@@ -203,7 +203,8 @@ class Model:
         with self._store.writing() as session:
             return forgetting.forget(session, expert, label, found)
 
-    def _panel(self) -> Panel:
+    def panel(self) -> Panel:
+        """The newest version's experts and router, for code that works on taps."""
         with self._store.reading() as session:
             panel = self._loader.newest(session)
         panel.require_experts()

@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import os
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -13,9 +14,13 @@ from budwood.core.errors import InputError
 from budwood.core.names import printable
 from budwood.images.folders import VIDEOS, folder_files, refuse_splits
 from budwood.images.frames import Frame, ImageLike
-from budwood.images.tables import TABLES, table_rows
+from budwood.images.tables import TABLES, Row, table_rows
 
 Inputs = ImageLike | Iterable[ImageLike | Frame]
+
+
+class _NoPicturesError(InputError):
+    """A folder or table has nothing in it."""
 
 
 def is_single(inputs: object) -> bool:
@@ -36,8 +41,8 @@ def read_frames(inputs: Inputs, *, labelled: bool = False) -> Iterator[Frame]:
     if isinstance(inputs, str | os.PathLike):
         if not os.path.exists(inputs):
             raise InputError(f"{printable(os.fsdecode(inputs))} does not exist.")
-        items = [inputs]
-    elif is_single(inputs):
+        return _path_frames(os.fsdecode(inputs), labelled)
+    if is_single(inputs):
         items = [inputs]
     return (frame for number, item in enumerate(items) for frame in _expand(item, number, labelled))
 
@@ -75,7 +80,10 @@ def _expand(item: object, number: int, labelled: bool) -> Iterator[Frame]:
     if isinstance(item, Frame):
         yield item
     elif isinstance(item, str | os.PathLike):
-        yield from _path_frames(os.fsdecode(item), labelled)
+        try:
+            yield from _path_frames(os.fsdecode(item), labelled)
+        except _NoPicturesError as error:
+            yield Frame(printable(os.fsdecode(item)), error=str(error))
     elif isinstance(item, bytes | bytearray | memoryview):
         yield Frame(source, bytes(item))
     elif isinstance(item, np.ndarray | Image.Image):
@@ -89,24 +97,33 @@ def _expand(item: object, number: int, labelled: bool) -> Iterator[Frame]:
         yield Frame(source, error=f"{source} is of type {type(item).__name__}; {reason}")
 
 
-def _path_frames(path: str, labelled: bool) -> Iterator[Frame]:
-    files: Iterable[tuple[str, str, str | None, str | None]]
+def _files(path: str, labelled: bool) -> Iterator[Row]:
     if os.path.isdir(path):
         if labelled:
             refuse_splits(path)
-        files = ((file, file, label, None) for file, label in folder_files(path))
-    elif path.lower().endswith(TABLES):
-        files = ((row.path, row.source, row.label, row.task) for row in table_rows(path, labelled=labelled))
-    else:
-        files = [(path, path, None, None)]
-    empty = True
-    for file, source, label, task in files:
-        empty = False
-        if file.lower().endswith(VIDEOS):
+        return (Row(file, file, label, None) for file, label in folder_files(path))
+    if path.lower().endswith(TABLES):
+        return table_rows(path, labelled=labelled)
+    return iter([Row(path, path, None, None)])
+
+
+def _path_frames(path: str, labelled: bool) -> Iterator[Frame]:
+    row = None
+    for row in _files(path, labelled):
+        if row.path.lower().endswith(VIDEOS):
             from budwood.images.video import video_frames  # PyAV is slow to import
 
-            yield from video_frames(file, printable(source), label, task)
+            yield from video_frames(row.path, printable(row.source), row.label, row.task)
         else:
-            yield Frame(printable(source), file, label, task)
-    if empty:
-        raise InputError(f"There are no pictures or videos in {printable(path)}.")
+            yield Frame(printable(row.source), row.path, row.label, row.task)
+    if row is None:
+        raise _NoPicturesError(f"There are no pictures or videos in {printable(path)}.")
+
+
+def count_frames(paths: Iterable[str]) -> int | None:
+    """How many frames these files, folders and tables hold, if that is known without decoding.
+
+    It reads each table to its end, so a mistake in one is found before any work is done.
+    """
+    videos = Counter(row.path.lower().endswith(VIDEOS) for path in paths for row in _files(path, labelled=False))
+    return None if videos[True] else videos[False]

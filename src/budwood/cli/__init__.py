@@ -1,0 +1,66 @@
+"""The command line. Commands import what they need when they run, so that starting is quick."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from budwood.cli import demo, evaluate, history, predict, review, status, teach, watch
+from budwood.cli.terminal import say
+from budwood.core.errors import BudwoodError
+
+app = typer.Typer(
+    name="budwood",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib import metadata
+
+        print(f"budwood {metadata.version('budwood')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _budwood(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """An image classifier that notices change, asks for a few labels and keeps what it knew.
+
+    \b
+    Examples:
+      budwood demo
+      budwood teach line photos/
+      budwood watch line belt.mp4
+    """
+
+
+for command in (
+    demo.demo,
+    teach.teach,
+    predict.predict,
+    evaluate.evaluate,
+    watch.watch,
+    review.review,
+    status.status,
+    history.log,
+    history.undo,
+    history.forget,
+):
+    app.command()(command)
+
+
+def main() -> None:
+    try:
+        app()
+    except (BudwoodError, OSError) as error:
+        say(f"budwood: {error}")
+        sys.exit(1)

@@ -1,0 +1,61 @@
+"""`budwood evaluate`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import budwood
+from budwood.cli.terminal import (
+    ExpertOption,
+    ImagesArgument,
+    ModelArgument,
+    TableOrJson,
+    print_table,
+    progress,
+    report_skipped,
+    say,
+)
+from budwood.core.names import count, printable
+
+
+def evaluate(
+    model: ModelArgument,
+    images: ImagesArgument,
+    format: Annotated[TableOrJson, typer.Option(help="How to print the result.")] = TableOrJson.table,
+    report: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.html", help="Also write a page with the confusion matrix and the worst mistakes."),
+    ] = None,
+    expert: ExpertOption = None,
+) -> None:
+    """Measure accuracy on labelled images: overall, by class and by expert.
+
+    Use images that were not taught, or the result will flatter the model.
+
+    \b
+    Examples:
+      budwood evaluate line test-photos/
+      budwood evaluate line test.csv --format json --report report.html
+    """
+    from budwood.images.sources import count_frames
+    from budwood.outputs.report import confusions, evaluation_html, evaluation_json
+
+    opened = budwood.open(model, create=False)
+    with progress("Evaluating", count_frames([images])) as advance:
+        result = opened.evaluate(images, expert=expert, progress=advance)
+    if format is TableOrJson.json:
+        print(json.dumps(evaluation_json(result)))
+    else:
+        print(f"Accuracy {result.accuracy:.1%} on {count(result.count, 'image')}; {result.unfamiliar:,} unfamiliar.")
+        for heading, scores in (("class", result.classes), ("expert", result.experts)):
+            print()
+            print_table((heading, "images", "right"), ((n, s.count, f"{s.accuracy:.1%}") for n, s in scores.items()))
+        if mixed := confusions(result)[:10]:
+            print()
+            print_table(("true class", "taken for", "images"), mixed)
+    if report:
+        report.write_text(evaluation_html(result, printable(f"{model} on {images}")), encoding="utf-8")
+        say(f"Wrote {report}")
+    report_skipped(result.skipped)

@@ -1,0 +1,49 @@
+"""`budwood status`."""
+
+import dataclasses
+import json
+from typing import Annotated
+
+import typer
+
+import budwood
+from budwood.cli.terminal import ModelArgument, TableOrJson, print_table
+from budwood.core.names import count
+
+
+def status(
+    model: ModelArgument,
+    format: Annotated[TableOrJson, typer.Option(help="How to print it.")] = TableOrJson.table,
+) -> None:
+    """Show what the model knows.
+
+    An expert is provisional while it has seen fewer than 20 distinct images.
+
+    \b
+    Examples:
+      budwood status line
+      budwood status line --format json
+    """
+    found = budwood.open(model, create=False).status()
+    if format is TableOrJson.json:
+        print(json.dumps(dataclasses.asdict(found)))
+        return
+    print(f"Version {found.version}, encoder {found.encoder}, {found.size / 1e6:.1f} MB on disk.")
+    waiting = f"; {count(found.waiting_answers, 'answer')} not yet learned" if found.waiting_answers else ""
+    print(f"{count(found.open_questions, 'open question')}{waiting}.\n")
+    print_table(
+        ("expert", "method", "classes", "images", "held-out accuracy", ""),
+        (
+            (
+                expert.name,
+                expert.method,
+                len(expert.classes),
+                sum(expert.classes.values()),
+                "-" if expert.held_out_accuracy is None else f"{expert.held_out_accuracy:.0%}",
+                "provisional" * expert.provisional,
+            )
+            for expert in found.experts
+        ),
+    )
+    print()
+    print_table(("class", "images"), found.classes.items())

@@ -1,0 +1,97 @@
+"""`budwood watch`."""
+
+import enum
+import sys
+import time
+from collections import Counter, deque
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+import budwood
+from budwood.cli.terminal import SOME_UNREADABLE, ModelArgument, TableOrLines, progress, say
+from budwood.core.names import count, fold
+from budwood.core.settings import WatchSettings
+from budwood.outputs import rows
+
+if TYPE_CHECKING:
+    from budwood.images.frames import Frame
+
+DEFAULTS = WatchSettings()
+
+
+class Routing(enum.StrEnum):
+    sticky = "sticky"
+    vote = "vote"
+    instant = "instant"
+    oracle = "oracle"
+
+
+def watch(
+    model: ModelArgument,
+    source: Annotated[str, typer.Argument(metavar="SOURCE", help="A video, a folder of pictures or a CSV file.")],
+    format: Annotated[TableOrLines, typer.Option(help="How to print the events.")] = TableOrLines.table,
+    replay: Annotated[bool, typer.Option("--replay", help="Answer questions from the source's own labels.")] = False,
+    routing: Annotated[Routing, typer.Option(help="How to choose the expert for a frame.")] = Routing.sticky,
+    alarm_budget: Annotated[
+        int, typer.Option(min=10, metavar="N", help="Allow about one false alarm in N distinct frames.")
+    ] = DEFAULTS.alarm_budget,
+    max_questions: Annotated[
+        int, typer.Option(min=1, metavar="N", help="Ask at most N questions about one change.")
+    ] = DEFAULTS.max_questions,
+    learn: Annotated[bool, typer.Option(help="With --no-learn, report changes and leave the model alone.")] = True,
+) -> None:
+    """Classify a stream, notice change, ask, learn and route.
+
+    Frames keep flowing while questions wait. Answer them at any time with `budwood review`.
+
+    \b
+    Examples:
+      budwood watch line belt.mp4
+      budwood watch line frames/ --format jsonl
+      budwood watch line recording.csv --replay
+    """
+    from budwood.images.sources import count_frames, read_frames
+
+    opened = budwood.open(model, create=False)
+    frames, total = read_frames(source, labelled=replay), count_frames([source])
+    truths: deque[str | None] = deque()  # of the frames that have been read and not yet answered
+
+    def noting_labels() -> Iterator["Frame"]:
+        for frame in frames:
+            truths.append(frame.label)
+            yield frame
+
+    events = opened.watch(
+        noting_labels(),
+        replay=replay,
+        routing=routing.value,
+        alarm_budget=alarm_budget,
+        max_questions=max_questions,
+        learn=learn,
+    )
+    status = opened.status()
+    experts = (expert.name for expert in status.experts)
+    lines = format is TableOrLines.jsonl
+    writer = rows.JsonLines(sys.stdout) if lines else rows.Aligned(sys.stdout, status.classes, experts)
+    tally, start = Counter[str](), time.monotonic()
+    with progress("Watching", total, beside_results=True) as advance:
+        for event in events:
+            writer.write(rows.event_row(event))
+            tally["blank" if event.blank else event.kind] += 1
+            if event.prediction or (event.problem and not event.blank):
+                truth = truths.popleft()
+                advance(event.frame + 1)
+                if event.prediction and truth:
+                    tally["labelled"] += 1
+                    tally["right"] += fold(truth) == fold(event.prediction.label)
+
+    rate = tally["prediction"] / (time.monotonic() - start)
+    counted = f"{count(tally['change'], 'change')}, {count(tally['question'], 'question')}"
+    score = f", {tally['right'] / tally['labelled']:.1%} right" if replay and tally["labelled"] else ""
+    say(f"Watched {count(tally['prediction'], 'frame')} at {rate:.0f} a second: {counted}{score}.")
+    if waiting := opened.status().open_questions:
+        say(f"{count(waiting, 'question')} open; answer with `budwood review`.")
+    if tally["source"]:
+        raise typer.Exit(SOME_UNREADABLE)

@@ -1,0 +1,1 @@
+"""A simulated inspection line, run through the real encoder and the real loop."""
