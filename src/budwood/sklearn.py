@@ -35,7 +35,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def fit(self, X: Inputs, y: ArrayLike) -> Self:
         """Learn from these images alone."""
         for fitted in ("model_", "classes_", "names_"):
-            vars(self).pop(fitted, None)
+            self.__dict__.pop(fitted, None)
         return self.partial_fit(X, y)
 
     def partial_fit(self, X: Inputs, y: ArrayLike, classes: ArrayLike | None = None) -> Self:

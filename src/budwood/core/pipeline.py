@@ -1,10 +1,11 @@
-"""An ordered, bounded, threaded map."""
+"""Use of the cores: an ordered, bounded, threaded map, and a limit on BLAS."""
 
 import os
 import queue
 import threading
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -14,6 +15,20 @@ Result = TypeVar("Result")
 def cores() -> int:
     """How many cores this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Keep linear algebra on the calling thread; also a decorator.
+
+    BLAS threads spin while they wait for each other, so beside a busy encoder they make fitting
+    several times slower. One thread also gives the same bits on any number of cores.
+    """
+    import scipy.linalg  # noqa: F401  # its BLAS must be loaded before it can be limited
+    from threadpoolctl import threadpool_limits
+
+    with threadpool_limits(1, user_api="blas"):
+        yield
 
 
 def overlapped(work: Callable[[Item], Result], items: Iterable[Item]) -> Generator[Result, None, None]:

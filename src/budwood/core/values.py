@@ -6,7 +6,7 @@ from typing import Literal
 
 from PIL.Image import Image
 
-UNFAMILIAR_SHARE = 0.025
+UNFAMILIAR_SHARE = 0.03
 """The share of familiar images that are meant to be called unfamiliar."""
 
 

@@ -15,7 +15,7 @@ GREEN, GREY, RED, BLUE = "#1b7f4b", "#8a8f98", "#d1432f", "#2f6fd1"
 
 def draw(result: Result, file: Path) -> None:
     figure = Figure(figsize=(11, 5.4), dpi=110)
-    axes, total = figure.add_axes((0.06, 0.16, 0.925, 0.52)), len(result.right)
+    axes, total = figure.add_axes((0.075, 0.16, 0.91, 0.51)), len(result.right)
     for right, name, colour, width in (
         (result.right, "budwood", GREEN, 2.6),
         (result.frozen_right, "the same model, never learning", GREY, 1.8),
@@ -42,5 +42,5 @@ def draw(result: Result, file: Path) -> None:
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.spines[["top", "right"]].set_visible(False)
     figure.legend(loc="lower center", ncols=4, frameon=False)
-    figure.text(0.06, 0.95, f"Taught {TAUGHT} pictures a class in daylight; then the world changes", size=13)
+    figure.text(0.075, 0.95, f"Taught {TAUGHT} pictures a class in daylight; then the world changes", size=13)
     figure.savefig(file)

@@ -24,11 +24,11 @@ class Phase:
 
 
 PHASES = (
-    Phase("Daylight", "daylight", 250, USUAL, ("good", "cracked")),
-    Phase("Dusk", "dusk", 400, USUAL, ("good", "chipped")),
-    Phase("Smeared lens", "smear", 400, USUAL, ("cracked", "rusty")),
-    Phase("A new part", "smear", 400, WITH_GEARS, ("good", "gear")),
-    Phase("Daylight again", "daylight", 250, USUAL, ("chipped", "rusty")),
+    Phase("Daylight", "daylight", 200, USUAL, ("good", "cracked")),
+    Phase("Dusk", "dusk", 350, USUAL, ("good", "chipped")),
+    Phase("Smeared lens", "smear", 350, USUAL, ("cracked", "rusty")),
+    Phase("A new part", "smear", 350, WITH_GEARS, ("good", "gear")),
+    Phase("Daylight again", "daylight", 200, USUAL, ("chipped", "rusty")),
 )
 
 
@@ -63,7 +63,7 @@ def render(label: str, condition: str, random: np.random.Generator) -> Image.Ima
     if label == "cracked":
         for side in (0, math.pi):
             path = [at(reach, fault + side + random.uniform(-0.11, 0.11) / reach) for reach in np.linspace(0.25, 1, 7)]
-            pen.line(path, fill=235, width=7, joint="curve")
+            pen.line(path, fill=200, width=4, joint="curve")
 
     y, x = np.mgrid[:SIDE, :SIDE].astype(np.float32)
     belt = (52 + 7 * np.sin((x + random.uniform(0, 28)) * math.pi / 14))[..., None] * [0.72, 1.15, 1.05]
@@ -73,7 +73,7 @@ def render(label: str, condition: str, random: np.random.Generator) -> Image.Ima
     if label == "rusty":
         spot = np.array(at(0.62, fault)) / 2
         grain = _values(Image.fromarray(random.integers(0, 256, (36, 36), np.uint8)).resize((SIDE, SIDE)))
-        stain = np.clip(2.2 * (grain + 0.75 - np.hypot(x - spot[0], y - spot[1]) / 42), 0, 0.9)[..., None]
+        stain = np.clip(2.2 * (grain + 0.75 - np.hypot(x - spot[0], y - spot[1]) / 27), 0, 0.8)[..., None]
         metal = metal * (1 - stain) + stain * (0.6 + grain[..., None] / 2) * [165, 82, 34]
     shape = shape.reduce(2)
     shadow, cover = _values(ImageChops.offset(shape, 4, 5).filter(ImageFilter.GaussianBlur(3))), _values(shape)
@@ -84,11 +84,13 @@ def render(label: str, condition: str, random: np.random.Generator) -> Image.Ima
 def _photograph(scene: Floats, condition: str, random: np.random.Generator) -> Image.Image:
     across, noise = np.linspace(0, 1, SIDE)[None, :, None], 2.0
     if condition == "dusk":  # low, orange sun from one side, and the sensor's gain turned up
-        scene, noise = scene * [0.62, 0.36, 0.24] * (1.15 - 0.6 * across) + 4, 6.0
-    if condition == "smear":  # grease streaks the picture and veils it
+        scene, noise = scene * [0.5, 0.3, 0.22] * (1.2 - 0.8 * across) + 6, 13.0
+    if condition == "smear":  # a wiped drop of oil streaks, veils and stains the picture
         streaked = np.mean([np.roll(scene, (shift // 2, shift), axis=(0, 1)) for shift in range(-7, 8, 2)], axis=0)
-        veil = 0.22 + 0.25 * np.exp(-(((across - 0.6) / 0.3) ** 2))
-        scene = (0.8 * streaked + 0.2 * scene) * (1 - veil) + veil * [205, 205, 190]
+        down = across.transpose(1, 0, 2)
+        wipe = (1 + np.sin(75 * np.hypot(across - 1.3, down + 0.2))) / 2
+        oil = np.exp(-np.square(np.hypot(across - 0.62, (down - 0.4) / 1.4) / 0.2)) * (0.35 + 0.45 * wipe)
+        scene = (0.6 * streaked + 0.15 * scene + 50) * (1 - oil) + oil * [150, 105, 50]
     noisy = scene + noise * random.standard_normal(scene.shape, np.float32)
     return Image.fromarray(noisy.clip(0, 255).astype(np.uint8))
 

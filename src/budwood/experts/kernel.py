@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from budwood.core.pipeline import one_thread
 from budwood.core.taps import Arrays, Floats, Indices, Taps, project, softmax, squared_distances, take_turns
 from budwood.experts.contract import Expert, Judgement, Lesson
 from budwood.novelty.confidence import fit_sharpness
@@ -17,7 +18,7 @@ MOST_CALIBRATION = 1024
 CHUNK = 512
 WIDTH = 0.7  # the kernel is exp(-WIDTH) at the mean squared distance between examples
 LEAST_SPREAD = 0.02
-BALANCE = 0.15  # a class with n examples has the target n ** -BALANCE, relative to the median class
+BALANCE = 0.3  # the score of a class with n examples is scaled by n ** -BALANCE, so that rare classes are heard
 
 # The three raw scores: scene distance, nearest example over the spread, and minus the top class score.
 PRIOR_SPREAD = np.array([0.3, 0.1, 0.15])
@@ -39,7 +40,7 @@ class KernelExpert(Expert):
     grain: float
     own_anchors: int  # anchors after these are borrowed, and do not make an image familiar
     spread: float  # root-mean-square distance between anchors
-    sharpness: float
+    sharpness: Floats  # (classes,), from scores to calibrated logits
     centre: Floats  # (l,)
     anchors: Floats  # (m, l), less the centre
     norms: Floats  # (m,), squared
@@ -58,6 +59,7 @@ class KernelExpert(Expert):
         return Judgement(softmax(self.sharpness * scores), self.tail.surprise(both), self.scene_tail.surprise(scene))
 
     @classmethod
+    @one_thread()
     def fit(cls, lesson: Lesson) -> tuple[Self, Indices]:
         from budwood.experts.ridge import KernelRidge  # SciPy is slow to import, and predicting needs none
 
@@ -70,13 +72,13 @@ class KernelExpert(Expert):
         norms = np.vecdot(anchors, anchors)
         spread = max(float(np.sqrt(2 * norms.mean())), LEAST_SPREAD)
         counts = np.bincount(labels)
-        heights = ((counts / np.median(counts)) ** -BALANCE).astype(np.float32)
+        heights = counts**-BALANCE / np.mean(counts[labels] ** -BALANCE)
 
         def distances_to(late: Floats) -> Floats:
             return squared_distances(late - centre, anchors)
 
         def targets(rows: Indices) -> Floats:
-            return np.where(labels[rows, None] == np.arange(len(heights)), heights, 0)
+            return np.equal.outer(labels[rows], np.arange(len(counts))).astype(np.float32)
 
         chunks = (np.arange(start, min(start + CHUNK, len(labels))) for start in range(0, len(labels), CHUNK))
         ridge = KernelRidge(
@@ -95,10 +97,10 @@ class KernelExpert(Expert):
         sampled = chosen[chosen < len(sample)]  # the anchors that are in the sample come first
         distances[:, : len(sampled)][groups[:, None] == groups[sampled]] = np.inf
         answers = np.full(lesson.own, -1)
-        answers[sample] = scores.argmax(axis=1)
+        answers[sample] = (heights * scores).argmax(axis=1)
         leaders = groups == sample
         fair = leaders & (counts[labels[sample]] > 1)  # a class's only example cannot be got right
-        sharpness = fit_sharpness(scores[fair], labels[sample][fair])
+        sharpness = heights * fit_sharpness(heights * scores[fair], labels[sample][fair])
 
         early = seen.early
         if lesson.scenery is not None:
@@ -133,10 +135,12 @@ class KernelExpert(Expert):
         return expert, answers
 
     def state(self) -> tuple[Arrays, dict[str, Any]]:
-        arrays = {name: getattr(self, name) for name in ("centre", "anchors", "norms", "weights", "standard")}
+        arrays = {
+            name: getattr(self, name) for name in ("centre", "anchors", "norms", "weights", "sharpness", "standard")
+        }
         arrays |= {f"scene.{name}": getattr(self.scene, name) for name in ("mean", "scale", "axes")}
         arrays |= {"tail": self.tail.scores, "scene_tail": self.scene_tail.scores}
-        facts = ("classes", "distinct", "grain", "own_anchors", "spread", "sharpness")
+        facts = ("classes", "distinct", "grain", "own_anchors", "spread")
         return arrays, {name: getattr(self, name) for name in facts}
 
     @classmethod
@@ -160,4 +164,4 @@ def _raw(scene: Floats, squared: Floats, spread: float, scores: Floats) -> Float
 def _combine(raw: Floats, standard: Floats) -> tuple[Floats, Floats]:
     """A soft maximum of the scene's score and the content's; and the scene's alone."""
     scene, distance, weakness = ((raw - standard[0]) / standard[1]).T
-    return np.logaddexp(scene, (distance + weakness) / 1.8), scene
+    return np.logaddexp(scene, (distance + weakness) / 1.3), scene

@@ -2,12 +2,14 @@
 
 import numpy as np
 
+from budwood.core.pipeline import one_thread
 from budwood.core.taps import Floats, Mask, squared_distances
 
 WIDTH = 0.7
 NOISE = 0.02
 
 
+@one_thread()
 def choose(late: Floats, doubt: Floats, asked: Mask, count: int) -> list[int]:
     """Up to `count` frames not yet asked about, best first. Shapes: (n, l), (n,), (n,).
 

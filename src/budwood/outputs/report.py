@@ -36,7 +36,9 @@ def evaluation_html(result: Evaluation, title: str) -> str:
     import jinja2
 
     labels = sorted({*result.confusion, *(said for row in result.confusion.values() for said in row)})
-    template = jinja2.Template(Path(__file__).with_name("report.html").read_text("utf-8"), autoescape=True)
+    template: jinja2.Template = jinja2.Template(
+        Path(__file__).with_name("report.html").read_text("utf-8"), autoescape=True
+    )
     return template.render(
         result=result,
         title=title,

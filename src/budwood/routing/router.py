@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from budwood.core.pipeline import one_thread
 from budwood.core.taps import Floats, Taps, project, softmax
 from budwood.novelty.confidence import fit_sharpness
 from budwood.novelty.scene import LEAST_SPREAD
@@ -25,6 +26,7 @@ class Router:
     offsets: Floats  # (experts,)
 
     @classmethod
+    @one_thread()
     def fit(cls, samples: Sequence[Taps]) -> Self:
         taps = Taps.join(samples)
         truth = np.repeat(np.arange(len(samples)), [len(sample) for sample in samples])
