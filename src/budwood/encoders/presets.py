@@ -27,7 +27,7 @@ PRESETS = {
         "timm/mobilenetv3_large_100.ra_in1k",
         "96f46a1c52932f27492dff66c72378eb99b443a7",
         "f425af34cc1cead2b5d6211f789a1f30b94835dc32f9c0fcc5a916e4fd2dde85",
-        size=208,
+        size=192,
     ),
     "accurate": EncoderSpec(
         "accurate",
