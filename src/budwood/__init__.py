@@ -4,6 +4,7 @@ import os
 from typing import TYPE_CHECKING, Any
 
 from budwood.core.errors import BudwoodError, EncoderError, ImageError, InputError, ModelError
+from budwood.core.settings import Ear
 from budwood.core.values import Change, Event, Learned, Prediction, Question, Status, Unreadable, Version
 
 if TYPE_CHECKING:
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
 __all__ = [
     "BudwoodError",
     "Change",
+    "Ear",
     "EncoderError",
     "Event",
     "ImageError",

@@ -12,7 +12,7 @@ from PIL.Image import Image
 from budwood.core.errors import ImageError, InputError, ModelError
 from budwood.core.names import Spellings
 from budwood.core.pipeline import overlapped
-from budwood.core.settings import WatchOptions, WatchSettings
+from budwood.core.settings import Method, WatchOptions, WatchSettings
 from budwood.core.values import (
     Confirm,
     Event,
@@ -31,6 +31,7 @@ from budwood.images.decode import decode
 from budwood.images.frames import Frame, ImageLike, PathLike
 from budwood.images.sources import Inputs, is_single, labelled_frames, read_frames
 from budwood.learning import answers, forgetting, teaching
+from budwood.learning.ear import require_usable
 from budwood.learning.evaluating import Evaluation, evaluate
 from budwood.learning.panels import PanelLoader
 from budwood.learning.status import summarise
@@ -51,7 +52,7 @@ class Model:
 
     def __init__(self, folder: PathLike, encoder: PathLike | Encoder | None = None, *, create: bool = True) -> None:
         self.folder = Path(folder)
-        self._store, self._loader = Store(self.folder), PanelLoader()
+        self._store = Store(self.folder)
         wanted = encoder if encoder is None or isinstance(encoder, Encoder) else Encoder.named(encoder)
         if not self._store.exists():
             if not create:
@@ -59,14 +60,17 @@ class Model:
             wanted = wanted or Encoder.named(DEFAULT)
             self._store.create(wanted.record, wanted.graph)
         with self._store.reading() as session:
-            self.encoder = Encoder.from_record(*session.encoder())
-        if wanted is not None and wanted.spec.name != self.encoder.spec.name:
+            stored = Encoder.from_record(*session.encoder())
+        if wanted is not None and wanted.spec.name != stored.spec.name:
             raise ModelError(
-                f"{folder} was made with encoder {self.encoder.spec.name!r} and cannot use {wanted.spec.name!r}. "
+                f"{folder} was made with encoder {stored.spec.name!r} and cannot use {wanted.spec.name!r}. "
                 "Leave the encoder out, or teach a new model."
             )
-        if wanted is not None and wanted.identity == self.encoder.identity:
-            self.encoder = wanted
+        self._loader = PanelLoader(wanted if wanted is not None and wanted.identity == stored.identity else stored)
+
+    @property
+    def encoder(self) -> Encoder:
+        return self._loader.encoder
 
     def __repr__(self) -> str:
         return f"budwood.open({str(self.folder)!r})"
@@ -77,7 +81,7 @@ class Model:
         labels: Labels = None,
         *,
         expert: str | None = None,
-        method: str | None = None,
+        method: Method | None = None,
         progress: Progress | None = None,
     ) -> Learned:
         """Learn a folder of class folders, a label table, or images with their `labels` (or one name for all).
@@ -86,9 +90,7 @@ class Model:
         cannot be read are listed in the result's `skipped`. If this fails, the model is as it was.
         """
         frames = labelled_frames(images, labels)
-        return teaching.teach(
-            self._store, self._loader, self.encoder, frames, expert=expert, method=method, progress=progress
-        )
+        return teaching.teach(self._store, self._loader, frames, expert=expert, method=method, progress=progress)
 
     @overload
     def predict(self, images: bytes | Image, *, expert: str | None = None) -> Prediction: ...
@@ -147,10 +149,12 @@ class Model:
                 raise InputError("A replay answers its own questions; leave out either `oracle` or `replay`.")
             recording = Replay()
             source, oracle, confirm = recording.record(source), recording.answer, confirm or recording.confirm
-        watch = Watch(Learner(self._store, self._loader, oracle, settings.max_questions), settings, confirm)
+        learner = Learner(self._store, self._loader, oracle, settings)
+        require_usable(settings.plan.method if settings.learn else None, self.encoder)
+        watch = Watch(learner, settings, confirm)
 
         def events() -> Generator[Event]:
-            with contextlib.closing(self.encoder.see_all(source)) as sightings:
+            with contextlib.closing(overlapped(learner.see, source)) as sightings:
                 yield from watch.run(sightings)
 
         return events()
@@ -201,7 +205,7 @@ class Model:
             with contextlib.suppress(ImageError):
                 found = frame.source, decode(frame, self.encoder.spec.decode_side).digest()
         with self._store.writing() as session:
-            return forgetting.forget(session, expert, label, found)
+            return forgetting.forget(session, self._loader.encoder_of(session), expert, label, found)
 
     def panel(self) -> Panel:
         """The newest version's experts and router, for code that works on taps."""
@@ -211,7 +215,7 @@ class Model:
         return panel
 
     def _judge(self, panel: Panel, expert: str | None, frame: Frame) -> tuple[Sighting, Prediction] | Unreadable:
-        seen = self.encoder.see(frame)
+        seen = self.encoder.with_maps(panel.reads_maps).see(frame)
         if isinstance(seen, Unreadable):
             return seen
         verdict = panel.decide(seen.taps) if expert is None else panel.ask(panel.find(expert), seen.taps)

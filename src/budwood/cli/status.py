@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+from collections.abc import Iterable
 from typing import Annotated
 
 import typer
@@ -9,6 +10,8 @@ import typer
 import budwood
 from budwood.cli.terminal import ModelArgument, TableOrJson, print_table
 from budwood.core.names import count
+from budwood.core.values import ExpertStatus
+from budwood.outputs.rows import plain
 
 
 def status(
@@ -47,3 +50,10 @@ def status(
     )
     print()
     print_table(("class", "images"), found.classes.items())
+    print_designs(found.experts)
+
+
+def print_designs(experts: Iterable[ExpertStatus]) -> None:
+    for expert in experts:
+        if expert.design:
+            print(f"\nDesign of {plain(expert.name)}: " + expert.design.replace("\n", "\n  "))

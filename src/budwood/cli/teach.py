@@ -6,6 +6,15 @@ from typing import Annotated
 import typer
 
 import budwood
+from budwood.cli.methods import (
+    FineTuneOption,
+    FormOption,
+    MaxParametersOption,
+    MethodOption,
+    SamplingOption,
+    chosen_method,
+)
+from budwood.cli.status import print_designs
 from budwood.cli.terminal import ImagesArgument, ModelArgument, progress, report_skipped
 from budwood.outputs.rows import plain
 
@@ -22,9 +31,16 @@ def teach(
         typer.Option(metavar="NAME", help="Teach this expert, making it if needed. By default budwood decides."),
     ] = None,
     encoder: Annotated[
-        str | None, typer.Option(metavar="NAME", help="For a new model: fast (default), accurate, or a weights folder.")
+        str | None,
+        typer.Option(
+            metavar="NAME", help="For a new model: fast (default), accurate, efficientnetv2 or a weights folder."
+        ),
     ] = None,
-    method: Annotated[str | None, typer.Option(metavar="NAME", help="For a new expert: kernel (default).")] = None,
+    method: MethodOption = None,
+    form: FormOption = None,
+    max_parameters: MaxParametersOption = None,
+    sampling: SamplingOption = False,
+    fine_tune: FineTuneOption = None,
 ) -> None:
     """Learn labelled images, making the model if needed.
 
@@ -35,10 +51,12 @@ def teach(
       budwood teach line photos/
       budwood teach line night.csv --expert night
       budwood teach line empty-belt.mp4 --label empty
+      budwood teach line photos/ --method ear --max-parameters 300000
     """
     from budwood.images.sources import count_frames
     from budwood.store.database import Store
 
+    chosen = chosen_method(method, form=form, max_parameters=max_parameters, sampling=sampling, fine_tune=fine_tune)
     store = Store(Path(model))
     had_model, had_folder = store.exists(), store.folder.exists()
     opened = budwood.open(model, encoder)
@@ -46,10 +64,12 @@ def teach(
         total = count_frames([images])
         opened.encoder.load()  # a first download shows its own bar
         with progress("Learning", total) as advance:
-            learned = opened.teach(images, label, expert=expert, method=method, progress=advance)
+            learned = opened.teach(images, label, expert=expert, method=chosen, progress=advance)
     except BaseException:
         if not had_model:
             store.remove_if_unused(folder_too=not had_folder)
         raise
     print(plain(f"Version {learned.version}: {learned.summary}"))
+    if method == "ear":
+        print_designs(expert for expert in opened.status().experts if expert.name == learned.expert)
     report_skipped(learned.skipped)

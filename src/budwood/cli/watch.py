@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import budwood
+from budwood.cli.methods import FormOption, MaxParametersOption, MethodOption, SamplingOption, chosen_method
 from budwood.cli.terminal import SOME_UNREADABLE, ModelArgument, TableOrLines, progress, say
 from budwood.core.names import count, fold
 from budwood.core.settings import WatchSettings
@@ -28,12 +29,19 @@ class Routing(enum.StrEnum):
     oracle = "oracle"
 
 
+class Loop(enum.StrEnum):
+    budwood = "budwood"
+    ear = "ear"
+
+
 def watch(
     model: ModelArgument,
     source: Annotated[str, typer.Argument(metavar="SOURCE", help="A video, a folder of pictures or a CSV file.")],
     format: Annotated[TableOrLines, typer.Option(help="How to print the events.")] = TableOrLines.table,
     replay: Annotated[bool, typer.Option("--replay", help="Answer questions from the source's own labels.")] = False,
-    routing: Annotated[Routing, typer.Option(help="How to choose the expert for a frame.")] = Routing.sticky,
+    routing: Annotated[
+        Routing | None, typer.Option(help="How to choose a frame's expert. By default sticky, or vote with --loop ear.")
+    ] = None,
     alarm_budget: Annotated[
         int, typer.Option(min=10, metavar="N", help="Allow about one false alarm in N distinct frames.")
     ] = DEFAULTS.alarm_budget,
@@ -41,6 +49,14 @@ def watch(
         int, typer.Option(min=1, metavar="N", help="Ask at most N questions about one change.")
     ] = DEFAULTS.max_questions,
     learn: Annotated[bool, typer.Option(help="With --no-learn, report changes and leave the model alone.")] = True,
+    loop: Annotated[Loop, typer.Option(help="ear is the EAR paper's loop, and implies --method ear.")] = Loop.budwood,
+    buffer: Annotated[
+        int, typer.Option(min=10, metavar="N", help="With --loop ear, ask about N frames after an alarm.")
+    ] = DEFAULTS.buffer,
+    method: MethodOption = None,
+    form: FormOption = None,
+    max_parameters: MaxParametersOption = None,
+    sampling: SamplingOption = False,
 ) -> None:
     """Classify a stream, notice change, ask, learn and route.
 
@@ -51,6 +67,7 @@ def watch(
       budwood watch line belt.mp4
       budwood watch line frames/ --format jsonl
       budwood watch line recording.csv --replay
+      budwood watch line recording.csv --replay --loop ear --buffer 400
     """
     from budwood.images.sources import count_frames, read_frames
 
@@ -63,13 +80,17 @@ def watch(
             truths.append(frame.label)
             yield frame
 
+    named = method or ("ear" if loop is Loop.ear else None)
     events = opened.watch(
         noting_labels(),
         replay=replay,
-        routing=routing.value,
+        routing=routing.value if routing else None,
         alarm_budget=alarm_budget,
         max_questions=max_questions,
         learn=learn,
+        method=chosen_method(named, form=form, max_parameters=max_parameters, sampling=sampling),
+        loop=loop.value,
+        buffer=buffer,
     )
     status = opened.status()
     experts = (expert.name for expert in status.experts)

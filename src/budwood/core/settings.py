@@ -1,35 +1,113 @@
-"""What a user can set about a watch."""
+"""What a user can set about a method and about a watch."""
 
+import dataclasses
+import json
 from dataclasses import dataclass
-from typing import Literal, TypedDict, get_args
+from typing import Any, Literal, Self, TypedDict, get_args
 
 from budwood.core.errors import InputError
 
 Routing = Literal["sticky", "vote", "instant", "oracle"]
+Loop = Literal["budwood", "ear"]
+Form = Literal["searched", "final", "all"]
+FineTune = Literal["none", "last", "all"]
+
+
+def _require_choice(name: str, value: object, choices: Any) -> None:
+    if value not in get_args(choices):
+        raise InputError(f"{name} is {value!r}; choose one of {', '.join(get_args(choices))}.")
+
+
+def _require_whole(name: str, value: object, least: int) -> None:
+    if not isinstance(value, int) or not least <= value < 2**32:
+        raise InputError(f"{name} is {value!r}; it must be a whole number from {least} to {2**32 - 1:,}.")
+
+
+@dataclass(frozen=True, slots=True)
+class Ear:
+    """The method "ear" with settings: pass it as `method`. An expert keeps them, for whenever it is fitted again."""
+
+    form: Form = "searched"  # or the paper's fixed adaptors, on the "final" tap or on "all" seven
+    max_parameters: int | None = None  # of the adaptors together
+    fine_tune: FineTune = "none"  # the encoder's "last" stage or "all" of it; only in a model's first lesson
+    sampling: bool = False  # draw the bits, as the paper does, in place of the expected distance
+    candidates: int = 30  # designs that the search scores
+    epochs: int | None = None  # by default 40, or as many as make 200 steps
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        _require_choice("form", self.form, Form)
+        _require_choice("fine_tune", self.fine_tune, FineTune)
+        _require_whole("candidates", self.candidates, 1)
+        _require_whole("seed", self.seed, 0)
+        for name in ("max_parameters", "epochs"):
+            if getattr(self, name) is not None:
+                _require_whole(name, getattr(self, name), 1)
+
+
+Method = str | Ear
+
+
+def method_name(method: Method | None) -> str | None:
+    return "ear" if isinstance(method, Ear) else method
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """How a change is to be learned. It is stored with the change, since the answers may come days later."""
+
+    method: Method | None = None
+    buffer: int | None = None  # if set, ask about this many frames in a row and grow an expert from them
+
+    def to_json(self) -> str:
+        return json.dumps(dataclasses.asdict(self))
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        fields = json.loads(text)
+        method = fields["method"]
+        return cls(Ear(**method) if isinstance(method, dict) else method, fields["buffer"])
 
 
 class WatchOptions(TypedDict, total=False):
     """The settings below, as keyword arguments."""
 
-    routing: Routing
+    routing: Routing | None
     alarm_budget: int
     max_questions: int
     learn: bool
+    method: Method | None
+    loop: Loop
+    buffer: int
 
 
 @dataclass(frozen=True, slots=True)
 class WatchSettings:
     """The defaults serve all data."""
 
-    routing: Routing = "sticky"
+    routing: Routing | None = None  # by default "sticky", or "vote" in EAR's loop
     alarm_budget: int = 10_000  # about one false alarm in this many distinct frames
     max_questions: int = 100  # for one change
     learn: bool = True  # if not, report changes and leave the model alone
+    method: Method | None = None  # of the experts that it teaches; by default "kernel", or "ear" in EAR's loop
+    loop: Loop = "budwood"  # "ear" is the paper's: a window alarm, then a whole buffer labelled at once
+    buffer: int = 1000  # frames, in EAR's loop
 
     def __post_init__(self) -> None:
-        if self.routing not in get_args(Routing):
-            raise InputError(f"routing is {self.routing!r}; choose one of {', '.join(get_args(Routing))}.")
+        _require_choice("loop", self.loop, Loop)
+        _require_choice("routing", self.route, Routing)
+        _require_whole("buffer", self.buffer, 10)
         if self.alarm_budget < 10:
             raise InputError(f"alarm_budget is {self.alarm_budget}; it must be at least 10 frames.")
         if self.max_questions < 1:
             raise InputError(f"max_questions is {self.max_questions}; to ask nothing, turn learning off.")
+        if isinstance(self.method, Ear) and self.method.fine_tune != "none":
+            raise InputError("A watch cannot fine-tune the encoder; only a model's first `teach` can.")
+
+    @property
+    def route(self) -> Routing:
+        return self.routing or ("vote" if self.loop == "ear" else "sticky")
+
+    @property
+    def plan(self) -> Plan:
+        return Plan(self.method or "ear", self.buffer) if self.loop == "ear" else Plan(self.method)

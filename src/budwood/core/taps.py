@@ -19,22 +19,25 @@ class Taps:
 
     `early` (n, e) holds channel statistics without units, which tell conditions apart.
     `late` (n, l) has rows of unit length, which tell classes apart.
+    `maps` is empty unless an expert reads it: six shrunken stages (n, c, g, g), then the head (n, c).
     """
 
     early: Floats
     late: Floats
+    maps: tuple[Floats, ...] = ()
 
     def __len__(self) -> int:
         return len(self.late)
 
     def __getitem__(self, rows: slice | Indices | Mask) -> "Taps":
-        return Taps(self.early[rows], self.late[rows])
+        return Taps(self.early[rows], self.late[rows], tuple(tap[rows] for tap in self.maps))
 
     @classmethod
     def join(cls, parts: Iterable[Self]) -> Self:
-        """Stack one or more sets of taps."""
+        """Stack one or more sets of taps. The result has maps only if they all have."""
         parts = list(parts)
-        return cls(np.concatenate([p.early for p in parts]), np.concatenate([p.late for p in parts]))
+        early, late, *maps = map(np.concatenate, zip(*((p.early, p.late, *p.maps) for p in parts), strict=False))
+        return cls(early, late, tuple(maps))
 
 
 def project(rows: Floats, directions: Floats) -> Floats:

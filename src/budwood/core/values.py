@@ -99,6 +99,7 @@ class ExpertStatus:
     classes: Mapping[str, int]  # its own examples; 0 for a class that it only borrows
     held_out_accuracy: float | None  # each example predicted without itself
     provisional: bool  # too few distinct images to be sure what is familiar
+    design: str | None = None  # of an `ear` expert: one line for the whole, then one for each adaptor
 
 
 @dataclass(frozen=True, slots=True)

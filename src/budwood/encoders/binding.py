@@ -9,17 +9,27 @@ import onnx
 import onnxruntime
 from safetensors.numpy import load_file
 
+from budwood.core.taps import Arrays
 
-def bind(graph: bytes, weights: Path, target: Path, *, int8: bool) -> None:
-    """Write a runnable ONNX file to `target`, whole or not at all."""
+
+def fill(graph: bytes, tensors: Arrays) -> onnx.ModelProto:
+    """The graph with these tensors in place of the inputs of the same names."""
     model = onnx.load_from_string(graph)
-    tensors = load_file(weights)
-    for weight in list(model.graph.input[1:]):
-        model.graph.initializer.append(onnx.numpy_helper.from_array(tensors.pop(weight.name), weight.name))
+    for weight in [weight for weight in model.graph.input if weight.name in tensors]:
+        model.graph.initializer.append(onnx.numpy_helper.from_array(tensors[weight.name], weight.name))
         model.graph.input.remove(weight)
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
-        bound = os.path.join(scratch, "bound.onnx")
+    return model
+
+
+def bind(graph: bytes, weights: Path, lean: Path, full: Path, *, int8: bool) -> None:
+    """Write two runnable ONNX files, each whole or not at all.
+
+    The runtime computes every node of a graph, so `lean` leaves out those that only the maps need.
+    """
+    model = fill(graph, load_file(weights))
+    lean.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=lean.parent) as scratch:
+        bound, pruned = os.path.join(scratch, "bound.onnx"), os.path.join(scratch, "pruned.onnx")
         options = onnxruntime.SessionOptions()
         # The basic level folds constants and batch norm, and does not depend on the processor.
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
@@ -28,9 +38,11 @@ def bind(graph: bytes, weights: Path, target: Path, *, int8: bool) -> None:
         onnxruntime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
         if int8:
             _quantise(bound)
-        with open(bound, "rb+") as file:
-            os.fsync(file.fileno())
-        os.replace(bound, target)
+        onnx.utils.extract_model(bound, pruned, ["pixels"], ["early", "late"], check_model=False)
+        for made, target in ((bound, full), (pruned, lean)):
+            with open(made, "rb+") as file:
+                os.fsync(file.fileno())
+            os.replace(made, target)
 
 
 def _quantise(path: str) -> None:

@@ -1,5 +1,6 @@
 """A frozen encoder, run once for each frame."""
 
+import copy
 import dataclasses
 import hashlib
 import json
@@ -16,6 +17,7 @@ from PIL import Image
 from budwood.core.errors import EncoderError, ImageError
 from budwood.core.names import listing
 from budwood.core.pipeline import overlapped
+from budwood.core.runtime import start_session
 from budwood.core.taps import Taps
 from budwood.core.values import Unreadable
 from budwood.encoders.presets import GRAPHS, PRESETS, EncoderSpec
@@ -43,6 +45,8 @@ class Encoder:
         self.spec, self.graph = spec, graph
         self._weights = weights
         self._session: Any = None
+        self._maps = False
+        self._twin: Self | None = None
         self._loading = threading.Lock()
 
     @classmethod
@@ -73,28 +77,37 @@ class Encoder:
         """Equal for encoders that give equal taps."""
         return hashlib.sha256(self.record.encode() + self.graph).hexdigest()[:16]
 
+    def weights(self) -> Path:
+        """The pretrained weights, fetched if this machine never has."""
+        return self._weights or find_weights(self.spec)
+
+    def with_maps(self, wanted: bool = True) -> Self:
+        """This encoder, or if they are wanted, its twin whose taps have maps too."""
+        with self._loading:
+            if not wanted or self._maps:
+                return self
+            if self._twin is None:
+                self._twin = copy.copy(self)
+                self._twin._maps, self._twin._session = True, None
+            return self._twin
+
     def load(self) -> None:
         """Fetch and bind the weights if this machine never has, and start the runtime."""
         with self._loading:
             if self._session is not None:
                 return
-            import onnxruntime
-
-            onnxruntime.disable_telemetry_events()
-            bound = cache_folder() / f"encoder-{self.identity}.onnx"
+            lean, full = (cache_folder() / f"encoder-{self.identity}{kind}.onnx" for kind in ("", "-maps"))
+            bound = full if self._maps else lean
             if not bound.is_file():
                 from budwood.encoders.binding import bind
 
                 try:
-                    bind(self.graph, self._weights or find_weights(self.spec), bound, int8=self.spec.int8)
+                    bind(self.graph, self.weights(), lean, full, int8=self.spec.int8)
                 except OSError as error:
                     raise EncoderError(
                         f"Cannot prepare the encoder: {error}. Set BUDWOOD_CACHE to a writable folder."
                     ) from error
-            options = onnxruntime.SessionOptions()
-            options.intra_op_num_threads = 1  # one image a core is faster than all cores on one image
-            options.log_severity_level = 3
-            self._session = onnxruntime.InferenceSession(bound, options, providers=["CPUExecutionProvider"])
+            self._session = start_session(bound)
 
     def pixels(self, picture: Image.Image) -> np.ndarray[Any, np.dtype[np.uint8]]:
         """The network's input, (1, size, size, 3): the whole frame, never a crop."""
@@ -104,7 +117,15 @@ class Encoder:
     def embed(self, pixels: np.ndarray[Any, np.dtype[np.uint8]]) -> Taps:
         if self._session is None:
             self.load()
-        return Taps(*self._session.run(None, {"pixels": pixels}))
+        early, late, *maps = self._session.run(None, {"pixels": pixels})
+        return Taps(early, late, tuple(maps))
+
+    def kept_pixels(self, kept: Kept) -> np.ndarray[Any, np.dtype[np.uint8]]:
+        return self.pixels(decode(Frame(kept.digest, kept.data), self.spec.decode_side).picture)
+
+    def recall(self, kept: Kept) -> Taps:
+        """The taps of a stored image, with the maps that the store does not keep."""
+        return self.with_maps().embed(self.kept_pixels(kept))
 
     def see(self, frame: Frame) -> Sighting | Unreadable:
         """Decode and embed one frame."""

@@ -37,4 +37,18 @@ PRESETS = {
         size=168,
         int8=True,
     ),
+    "efficientnetv2": EncoderSpec(
+        "efficientnetv2",
+        "timm/tf_efficientnetv2_b0.in1k",
+        "30b1df5883752d711e047538d9b01db797782818",
+        "e134f5fc07f28cff44a0601a13d79d2eff6304fa7ed7d64332984e227c2785b3",
+        size=224,
+    ),
+    "efficientnetv2-s": EncoderSpec(
+        "efficientnetv2-s",
+        "timm/tf_efficientnetv2_s.in21k_ft_in1k",
+        "ea9abc143ea2b9d8e1ec1de277bce02149b9cf0e",
+        "6f1933fb6c0d760eae03863ad0110570393e16c0610f8fe94dc9f978e52ec59c",
+        size=224,
+    ),
 }

@@ -3,9 +3,10 @@
 from budwood.core.errors import InputError
 from budwood.core.names import listing
 from budwood.experts.contract import Expert
+from budwood.experts.ear import EarExpert
 from budwood.experts.kernel import KernelExpert
 
-METHODS: dict[str, type[Expert]] = {KernelExpert.method: KernelExpert}
+METHODS: dict[str, type[Expert]] = {kind.method: kind for kind in (KernelExpert, EarExpert)}
 DEFAULT_METHOD = KernelExpert.method
 
 

@@ -1,11 +1,16 @@
 """What every kind of expert must do, so that the loop, the store and the router work with all of them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
+from budwood.core.settings import Ear
 from budwood.core.taps import Arrays, Floats, Indices, Taps
+from budwood.experts.designs import Design, Space
+
+Trainer = Callable[[Space, Sequence[Floats], Indices, Ear], tuple[Design, bytes]]
+"""From maps and their labels to a design and its trained adaptors, as ONNX. It is the only step that needs torch."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,6 +22,8 @@ class Lesson:
     own: int  # the first `own` examples are this expert's; the rest are borrowed from relatives, as a prior
     read: Callable[[Indices], Taps]  # the taps of some examples; a large lesson is never read whole
     scenery: Taps | None = None  # unlabelled frames of the same situation
+    recipe: Ear = field(default_factory=Ear)  # for an expert that reads maps
+    train: Trainer | None = None  # likewise
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,9 +39,16 @@ class Expert(ABC):
     """Knows one situation: its classes, and what is familiar there. It never changes once fitted."""
 
     method: ClassVar[str]
+    reads_maps: ClassVar[bool] = False
+    stands_alone: ClassVar[bool] = False  # it borrows no examples, and among its own kind needs no router
     classes: tuple[str, ...]
     distinct: int  # how many distinct images calibrate what is familiar
     grain: float  # the usual distance, in late taps, from a fresh image to the nearest example
+
+    @property
+    def design(self) -> str | None:
+        """Its structure, where that was chosen for it."""
+        return None
 
     @classmethod
     @abstractmethod

@@ -5,9 +5,12 @@ from collections.abc import Mapping
 
 from budwood.core.errors import InputError
 from budwood.core.names import Spellings, count
+from budwood.core.settings import method_name
 from budwood.core.values import Learned, Question
+from budwood.experts import DEFAULT_METHOD
 from budwood.images.decode import decode
 from budwood.images.frames import Frame
+from budwood.learning.ear import taps_with_maps
 from budwood.learning.fitting import refit
 from budwood.learning.panels import PanelLoader, expert_parts
 from budwood.learning.placing import fresh_name, place
@@ -85,13 +88,15 @@ def _learn(session: Session, loader: PanelLoader, change: int) -> Learned | None
     earlier = session.examples.where(change=change)
     answers = {e.digest: e for e in earlier if e.label}
     answers |= {asked.digest: Example(asked.digest, "", asked.label, asked.source, change) for asked in waiting}
-    taps, labels = session.pictures.taps(list(answers)), [str(e.label) for e in answers.values()]
+    labels, plan = [str(e.label) for e in answers.values()], session.inbox.plan_of(change)
 
     # Each round judges all of the change's answers against the model that raised the alarm. So an
     # extension moves to an expert of its own once later answers show that it is a new situation.
     before = loader.at(session, session.inbox.version_of(change))
+    encoder, kind = loader.encoder_of(session), method_name(plan.method) or DEFAULT_METHOD
+    taps = taps_with_maps(session, encoder, list(answers), before.reads_maps)
     grown = next((e.expert for e in earlier if e.expert not in before.experts), None)
-    candidates = [name for name in before.experts if name in parts]
+    candidates = [name for name in before.experts if name in parts and parts[name].method == kind and not plan.buffer]
     name = grown or place(before, taps, labels, candidates, in_a_row=True) or fresh_name({*parts, *before.experts})
 
     session.history.begin("learn")
@@ -103,7 +108,11 @@ def _learn(session: Session, loader: PanelLoader, change: int) -> Learned | None
     joining = [*moved, *(answers[asked.digest] for asked in waiting), *glimpses]
     session.examples.add(example._replace(expert=name) for example in joining)
     session.pictures.release(session.examples.trim_unlabelled(name, MOST_UNLABELLED))
-    held_out = refit(session, {name, *(example.expert for example in moved + replaced)}, withdrawn=replaced)
+    methods = {example.expert: None for example in moved + replaced} | {name: plan.method}
+    try:
+        held_out = refit(session, encoder, methods, withdrawn=replaced)
+    except InputError as error:  # later answers may bring what the method lacks
+        raise _FailedCheckError(f"Kept the answers but cannot learn them yet. {error}") from error
 
     tried = [
         (held_out[digest] == label, before.decide(taps[row : row + 1]).label == label)

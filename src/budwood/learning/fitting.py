@@ -5,9 +5,12 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
+from budwood.core.settings import Ear, Method, method_name
 from budwood.core.taps import Indices, Taps
+from budwood.encoders.encoder import Encoder
 from budwood.experts import DEFAULT_METHOD, expert_kind
 from budwood.experts.contract import Lesson
+from budwood.learning.ear import taps_with_maps, trainer
 from budwood.learning.panels import ROUTER, expert_parts
 from budwood.routing.router import Router
 from budwood.store.database import Session
@@ -21,20 +24,25 @@ Counts = Mapping[str, Mapping[str, int]]
 
 
 def refit(
-    session: Session, names: Iterable[str], *, withdrawn: Iterable[Example] = (), method: str | None = None
+    session: Session, encoder: Encoder, methods: Mapping[str, Method | None], *, withdrawn: Iterable[Example] = ()
 ) -> dict[str, str]:
     """Fit these experts afresh, with any that had borrowed a withdrawn example, and then the router.
 
-    An expert with no examples left is dropped; all others stay bit for bit as they were. `method` is
-    for a new expert. The result is the class predicted for each example (by digest) without it.
+    An expert with no examples left is dropped; all others stay bit for bit as they were. An expert
+    keeps its method and settings unless it is given new settings. The result is the class predicted
+    for each example (by digest) without it.
     """
     parts, counts = expert_parts(session), session.examples.counts()
     gone = {example.digest for example in withdrawn}
     borrowers = {name for name, part in parts.items() if gone.intersection(part.facts["borrowed"])}
     held_out: dict[str, str] = {}
-    for name in [*sorted(borrowers.difference(names)), *sorted(names)]:
+    for name in [*sorted(borrowers.difference(methods)), *sorted(methods)]:
         if name in counts:
-            held_out |= _fit(session, name, parts[name].method if name in parts else method or DEFAULT_METHOD, counts)
+            method = methods.get(name)
+            if name in parts and not isinstance(method, Ear):
+                settings = parts[name].facts["state"].get("recipe")
+                method = Ear(**settings) if settings else parts[name].method
+            held_out |= _fit(session, encoder, name, method, counts)
         else:
             session.examples.remove(session.examples.where(expert=name))
             session.parts.drop(name)
@@ -42,21 +50,30 @@ def refit(
     return held_out
 
 
-def _fit(session: Session, name: str, method: str, counts: Counts) -> dict[str, str]:
+def _fit(session: Session, encoder: Encoder, name: str, method: Method | None, counts: Counts) -> dict[str, str]:
+    kind = expert_kind(method_name(method) or DEFAULT_METHOD)
     held = session.examples.where(expert=name)
     own = [example for example in held if example.label is not None]
     scenery = [example.digest for example in held if example.label is None]
-    borrowed = _borrow(session, name, counts, {example.digest for example in own})
+    borrowed = [] if kind.stands_alone else _borrow(session, name, counts, {example.digest for example in own})
     examples = own + borrowed
     classes = tuple(sorted({str(example.label) for example in examples}))
     places = {label: place for place, label in enumerate(classes)}
     labels = np.array([places[str(example.label)] for example in examples])
 
     def read(rows: Indices) -> Taps:
-        return session.pictures.taps([examples[row].digest for row in rows])
+        return taps_with_maps(session, encoder, [examples[row].digest for row in rows], kind.reads_maps)
 
-    lesson = Lesson(classes, labels, len(own), read, session.pictures.taps(scenery) if scenery else None)
-    expert, answers = expert_kind(method).fit(lesson)
+    lesson = Lesson(
+        classes,
+        labels,
+        len(own),
+        read,
+        session.pictures.taps(scenery) if scenery else None,
+        method if isinstance(method, Ear) else Ear(),
+        trainer() if kind.reads_maps else None,
+    )
+    expert, answers = kind.fit(lesson)
     tried = answers >= 0
     arrays, state = expert.state()
     facts = {
@@ -64,7 +81,7 @@ def _fit(session: Session, name: str, method: str, counts: Counts) -> dict[str, 
         "borrowed": [example.digest for example in borrowed],
         "held_out_accuracy": float((answers == labels[: len(own)])[tried].mean()) if tried.sum() > 1 else None,
     }
-    session.parts.put(name, method, arrays, facts)
+    session.parts.put(name, kind.method, arrays, facts)
     return {own[row].digest: classes[answers[row]] for row in np.flatnonzero(tried)}
 
 
@@ -92,8 +109,9 @@ def _borrow(session: Session, name: str, counts: Counts, taken: set[str]) -> lis
 
 
 def _fit_router(session: Session) -> None:
-    names = list(expert_parts(session))
-    if len(names) < 2:
+    parts = expert_parts(session)
+    names = list(parts)
+    if len(names) < 2 or all(expert_kind(part.method).stands_alone for part in parts.values()):
         session.parts.drop(ROUTER)
         return
     share = max(LEAST_ROUTER_SAMPLE, ROUTER_SAMPLE // len(names))

@@ -3,6 +3,7 @@
 from budwood.core.errors import InputError, ModelError
 from budwood.core.names import Spellings, count, listing
 from budwood.core.values import Version
+from budwood.encoders.encoder import Encoder
 from budwood.learning.answers import settle
 from budwood.learning.fitting import refit
 from budwood.learning.panels import expert_parts
@@ -10,7 +11,9 @@ from budwood.learning.teaching import known_classes
 from budwood.store.database import Session
 
 
-def forget(session: Session, expert: str | None, label: str | None, image: tuple[str, str | None] | None) -> Version:
+def forget(
+    session: Session, encoder: Encoder, expert: str | None, label: str | None, image: tuple[str, str | None] | None
+) -> Version:
     """Drop the examples that match everything given. `image` is a source, and its digest if it could be read."""
     match: dict[str, str] = {}
     for column, kind, name, known in (
@@ -37,7 +40,7 @@ def forget(session: Session, expert: str | None, label: str | None, image: tuple
         raise InputError(f"This model has no example of {' in '.join(words)}.")
     session.history.begin("forget")
     session.examples.remove(examples)
-    refit(session, {example.expert for example in examples}, withdrawn=examples)
+    refit(session, encoder, {example.expert: None for example in examples}, withdrawn=examples)
     labelled = sum(example.label is not None for example in examples)
     return session.history.describe(f"Forgot {' in '.join(words)} ({count(labelled, 'image')}).")
 

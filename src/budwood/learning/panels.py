@@ -1,5 +1,6 @@
 """Reading a version's experts and router from the store."""
 
+from budwood.encoders.encoder import Encoder
 from budwood.experts import expert_kind
 from budwood.experts.contract import Expert
 from budwood.routing.panel import Panel
@@ -19,11 +20,22 @@ def expert_parts(session: Session, version: int | None = None) -> dict[str, Part
 class PanelLoader:
     """Loads versions of one model, reading only the experts that the newest panel lacks."""
 
-    def __init__(self) -> None:
+    def __init__(self, encoder: Encoder) -> None:
+        self.encoder = encoder  # right for the panel that `newest` last gave
         self._newest: tuple[Panel | None, dict[tuple[str, str], Expert]] = None, {}
+
+    def encoder_of(self, session: Session) -> Encoder:
+        """The model's encoder, which its first lesson may have fine-tuned since it was opened."""
+        panel, _ = self._newest
+        if panel is None or panel.version == 0:
+            record, graph = session.encoder()
+            if graph != self.encoder.graph:
+                self.encoder = Encoder.from_record(record, graph)
+        return self.encoder
 
     def newest(self, session: Session) -> Panel:
         panel, _ = self._newest
+        self.encoder_of(session)
         if panel is None or panel.version != session.history.head():
             panel, _ = self._newest = self._load(session, session.history.head())
         return panel

@@ -20,6 +20,7 @@ def summarise(store: Store, loader: PanelLoader, encoder: str) -> Status:
             {label: counts[name].get(label, 0) for label in expert.classes},
             parts[name].facts["held_out_accuracy"],
             expert.distinct < PROVISIONAL_BELOW,
+            expert.design,
         )
         for name, expert in panel.experts.items()
     )

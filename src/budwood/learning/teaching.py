@@ -1,16 +1,19 @@
 """Teaching: labelled images in, one new version out."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from budwood.core.errors import InputError
+from budwood.core.errors import InputError, ModelError
 from budwood.core.names import Spellings, count, listing
 from budwood.core.pipeline import overlapped
+from budwood.core.settings import Ear, Method, method_name
 from budwood.core.taps import Taps
 from budwood.core.values import Learned, Progress, Unreadable
 from budwood.encoders.encoder import Encoder
-from budwood.experts import expert_kind
+from budwood.experts.ear import EarExpert
 from budwood.images.decode import Kept
 from budwood.images.frames import Frame
+from budwood.learning.ear import fine_tune, require_pairs, require_usable, taps_with_maps
 from budwood.learning.fitting import refit
 from budwood.learning.panels import PanelLoader, expert_parts
 from budwood.learning.placing import fresh_name, place
@@ -35,16 +38,16 @@ def describe(expert: str, grown: bool, what: str, labels: set[str], known: set[s
 def teach(
     store: Store,
     loader: PanelLoader,
-    encoder: Encoder,
     frames: Iterable[Frame],
     *,
     expert: str | None,
-    method: str | None,
+    method: Method | None,
     progress: Progress | None,
 ) -> Learned:
     """Nothing is written to the model until every image has been read."""
-    if method is not None:
-        expert_kind(method)
+    with store.reading() as session:
+        encoder = _encoder_for(session, loader, method)
+    require_usable(method, encoder)
     if expert is not None:
         Spellings()(expert)
     read: list[Example] = []
@@ -74,9 +77,19 @@ def teach(
                 raise InputError(
                     f"Nothing could be learned: {skipped[0].error if skipped else 'no images were given'}."
                 )
+            if _encoder_for(session, loader, method).graph != encoder.graph:
+                raise ModelError("Another lesson fine-tuned the encoder while these images were read; teach again.")
             session.pictures.take_staged()
             session.pictures.release({example.digest for example in read} - {e.digest for e in examples})
+            if isinstance(method, Ear) and method.fine_tune != "none":
+                fine_tune(session, encoder, examples, method)
             return _commit(session, loader, examples, expert, method, tuple(skipped))
+
+
+def _encoder_for(session: Session, loader: PanelLoader, method: Method | None) -> Encoder:
+    if session.history.head() > 0 and isinstance(method, Ear) and method.fine_tune != "none":
+        raise InputError("Only a new model can fine-tune its encoder: what this one has learned depends on it.")
+    return loader.encoder_of(session)
 
 
 def _one_label_each(read: list[Example], spelled: Spellings) -> tuple[list[Example], list[Unreadable]]:
@@ -100,13 +113,14 @@ def _commit(
     loader: PanelLoader,
     examples: list[Example],
     expert: str | None,
-    method: str | None,
+    method: Method | None,
     skipped: tuple[Unreadable, ...],
 ) -> Learned:
     parts, known = expert_parts(session), known_classes(session)
+    encoder, kind = loader.encoder_of(session), method_name(method)
     name = None if expert is None else Spellings(parts)(expert)
-    if name in parts and method not in (None, parts[name].method):
-        raise InputError(f"Expert {name!r} uses method {parts[name].method!r}; give a new name for {method!r}.")
+    if name in parts and kind not in (None, parts[name].method):
+        raise InputError(f"Expert {name!r} uses method {parts[name].method!r}; give a new name for {kind!r}.")
 
     # An image that is already known stays with its expert, and takes the new label if that differs.
     fresh, wrong, corrected, holder = [], [], [], name or ""
@@ -126,9 +140,10 @@ def _commit(
     if fresh:
         if name is None:
             sample = fresh[:PLACING_SAMPLE]
-            taps = session.pictures.taps([example.digest for example in sample])
-            candidates = [other for other, part in parts.items() if method in (None, part.method)]
-            name = place(loader.newest(session), taps, [str(e.label) for e in sample], candidates) or fresh_name(parts)
+            panel = loader.newest(session)
+            taps = taps_with_maps(session, encoder, [example.digest for example in sample], panel.reads_maps)
+            candidates = [other for other, part in parts.items() if kind in (None, part.method)]
+            name = place(panel, taps, [str(e.label) for e in sample], candidates) or fresh_name(parts)
         fresh = [example._replace(expert=name) for example in fresh]
         labels = {str(example.label) for example in fresh}
         sentences.append(describe(name, name not in parts, count(len(fresh), "image"), labels, known))
@@ -137,7 +152,9 @@ def _commit(
     changed = fresh + corrected
     session.history.begin("teach")
     session.examples.add(changed)
-    refit(session, {example.expert for example in changed}, withdrawn=wrong, method=method)
+    if name not in parts and kind == EarExpert.method:
+        require_pairs(Counter(str(example.label) for example in fresh))
+    refit(session, encoder, {e.expert: method if e.expert == name else None for e in changed}, withdrawn=wrong)
     version, name = session.history.describe(" ".join(sentences)), changed[0].expert
     return Learned(
         version.number, name, "extended" if name in parts else "grown", version.summary, len(changed), skipped

@@ -1,5 +1,6 @@
 """The experts of one version with their router: everything that predicting needs."""
 
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -34,13 +35,17 @@ class Verdict:
         )
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Panel:
     """It never changes, so threads may share it while a new version is learned."""
 
     version: int
     experts: Mapping[str, Expert]  # by name, in the order of the router's rows
-    router: Router | None  # with two experts or more
+    router: Router | None  # with two experts or more, unless they all stand alone
+
+    @functools.cached_property
+    def reads_maps(self) -> bool:
+        return any(expert.reads_maps for expert in self.experts.values())
 
     def require_experts(self) -> None:
         if not self.experts:
@@ -54,12 +59,16 @@ class Panel:
         return spelled
 
     def evidence(self, taps: Taps) -> Floats:
-        """Log-odds of each expert for one image, with the likeliest at 0."""
-        if self.router is None:
+        """Log-odds of each expert for one image, with the likeliest at 0. Without a router, the least surprised is."""
+        if len(self.experts) == 1:
             return np.zeros(1)
-        evidence: Floats = self.router.evidence(taps)[0]
+        evidence: Floats = -self.surprises(taps) if self.router is None else self.router.evidence(taps)[0]
         evidence -= evidence.max()
         return evidence
+
+    def surprises(self, taps: Taps) -> Floats:
+        """Each expert's at one image."""
+        return np.array([expert.judge(taps).surprise[0] for expert in self.experts.values()])
 
     def ask(self, name: str, taps: Taps) -> Verdict:
         """One expert's answer for one image."""
@@ -68,7 +77,7 @@ class Panel:
     def decide(self, taps: Taps) -> Verdict:
         """The answer for one image by itself. Where the router is unsure, the likeliest experts share the say."""
         names, shares = list(self.experts), softmax(self.evidence(taps))
-        likeliest = np.argsort(-shares)[:MOST_VOICES]
+        likeliest = np.argsort(-shares)[: MOST_VOICES if self.router else 1]
         heard = [place for place in likeliest if shares[place] >= LEAST_VOICE * shares.max()]
         return self._pool({names[p]: (float(shares[p]), self.experts[names[p]].judge(taps)) for p in heard})
 

@@ -35,6 +35,10 @@ class Session:
         spec, graph = self.connection.execute("SELECT spec, graph FROM encoder").fetchone()
         return spec, graph
 
+    def replace_graph(self, graph: bytes) -> None:
+        """Only before the first version: stored taps and experts hold for one graph alone."""
+        self.connection.execute("UPDATE encoder SET graph = ?", (graph,))
+
     @contextmanager
     def reading(self) -> Iterator["Session"]:
         """See one version throughout."""

@@ -4,6 +4,7 @@ import sqlite3
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
+from budwood.core.settings import Plan
 from budwood.store.history import now
 
 ChangeStatus = Literal["open", "settled", "dismissed"]
@@ -25,9 +26,9 @@ class Inbox:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._run = connection.execute
 
-    def open_change(self, version: int, status: ChangeStatus) -> int:
-        sql = "INSERT INTO changes (version, time, status) VALUES (?, ?, ?) RETURNING id"
-        return int(self._run(sql, (version, now(), status)).fetchall()[0][0])
+    def open_change(self, version: int, status: ChangeStatus, plan: Plan) -> int:
+        sql = "INSERT INTO changes (version, time, status, plan) VALUES (?, ?, ?, ?) RETURNING id"
+        return int(self._run(sql, (version, now(), status, plan.to_json())).fetchall()[0][0])
 
     def changes(self, status: ChangeStatus) -> list[int]:
         """Oldest first."""
@@ -35,6 +36,9 @@ class Inbox:
 
     def version_of(self, change: int) -> int:
         return int(self._run("SELECT version FROM changes WHERE id = ?", (change,)).fetchone()[0])
+
+    def plan_of(self, change: int) -> Plan:
+        return Plan.from_json(self._run("SELECT plan FROM changes WHERE id = ?", (change,)).fetchone()[0])
 
     def mark_change(self, change: int, status: ChangeStatus) -> None:
         self._run("UPDATE changes SET status = ? WHERE id = ?", (status, change))

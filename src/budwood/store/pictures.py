@@ -23,6 +23,9 @@ class Pictures:
         if data is not None:
             self._run("INSERT OR IGNORE INTO images VALUES (?, ?)", (digest, data))
 
+    def replace_taps(self, digest: str, taps: Taps) -> None:
+        self._run("UPDATE taps SET early = ?, late = ? WHERE digest = ?", (*_row(digest, taps)[1:], digest))
+
     def image(self, digest: str) -> bytes:
         return bytes(self._run("SELECT data FROM images WHERE digest = ?", (digest,)).fetchone()[0])
 
@@ -34,7 +37,7 @@ class Pictures:
             arrays = arrays or [np.empty((len(digests), len(blob) // FLOAT.itemsize), np.float32) for blob in row]
             for array, blob in zip(arrays, row, strict=True):
                 array[place] = np.frombuffer(blob, FLOAT)
-        return Taps(*arrays)
+        return Taps(arrays[0], arrays[1])
 
     def release(self, digests: Iterable[str]) -> None:
         """Delete those that no version, glimpse or question needs."""

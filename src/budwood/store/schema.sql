@@ -3,7 +3,7 @@
 
 CREATE TABLE encoder (
     spec TEXT NOT NULL,  -- JSON: weights and preprocessing
-    graph BLOB NOT NULL  -- ONNX, without weights
+    graph BLOB NOT NULL  -- ONNX, without weights except those that the first lesson fine-tuned
 );
 
 CREATE TABLE versions (
@@ -57,7 +57,8 @@ CREATE TABLE changes (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     version INTEGER NOT NULL REFERENCES versions,  -- the one that raised the alarm
     time TEXT NOT NULL,
-    status TEXT NOT NULL CHECK (status IN ('open', 'settled', 'dismissed'))
+    status TEXT NOT NULL CHECK (status IN ('open', 'settled', 'dismissed')),
+    plan TEXT NOT NULL  -- JSON: how its answers are to be learned
 );
 
 -- Unlabelled frames of a change that no expert has taken in yet.

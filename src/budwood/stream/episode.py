@@ -1,12 +1,13 @@
 """One change that is being learned: its recent frames, and when to ask about them."""
 
 from collections import deque
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from budwood.core.taps import Taps
 from budwood.drift.likeness import alike
+from budwood.encoders.encoder import Encoder
 from budwood.images.decode import Kept
 from budwood.learning.choosing import choose
 from budwood.novelty.tail import UNFAMILIAR_SURPRISE
@@ -100,9 +101,9 @@ class Episode:
             return False
         return self.left <= 0 or (self.easy and self.last_round >= LAST_LOOK)
 
-    def pick(self, panel: Panel) -> list[tuple[Glimpse, str]]:
+    def pick(self, panel: Panel, encoder: Encoder) -> list[tuple[Glimpse, str]]:
         """The frames of the next round, each with a suggested answer."""
-        frames = list({glimpse.kept.digest: glimpse for glimpse in self.buffer}.values())
+        frames = self._frames(panel, encoder)
         done = {question.digest for question in self.asked}
         expert = self.expert if self.expert in panel.experts else None
         verdicts = [panel.ask(expert, g.taps) if expert else panel.decide(g.taps) for g in frames]
@@ -112,3 +113,29 @@ class Episode:
         asked = np.array([glimpse.kept.digest in done for glimpse in frames])
         chosen = choose(late, doubt, asked, min(ROUND, self.left))
         return [(frames[row], verdicts[row].label) for row in chosen]
+
+    def _frames(self, panel: Panel, encoder: Encoder) -> list[Glimpse]:
+        """Each picture once. Those seen before an expert that reads maps arrived are given theirs."""
+        frames = {glimpse.kept.digest: glimpse for glimpse in self.buffer}.values()
+        return [replace(g, taps=encoder.recall(g.kept)) if panel.reads_maps and not g.taps.maps else g for g in frames]
+
+
+class BufferEpisode(Episode):
+    """EAR's way: collect the next `most` frames whatever they show, and ask about them all at once."""
+
+    def admit(self, glimpse: Glimpse) -> None:
+        if not self.dismissed and not self.asked and len(self.buffer) < self.most:
+            self.buffer.append(glimpse)
+            self.unsaved = len(self.buffer)
+            self.gathering = self.most - len(self.buffer)
+
+    @property
+    def due(self) -> bool:
+        return bool(self.buffer) and not (self.dismissed or self.gathering or self.asked)
+
+    @property
+    def finished(self) -> bool:
+        return bool(self.asked) and not (self.dismissed or self.waiting)
+
+    def pick(self, panel: Panel, encoder: Encoder) -> list[tuple[Glimpse, str]]:
+        return [(glimpse, panel.decide(glimpse.taps).label) for glimpse in self._frames(panel, encoder)]

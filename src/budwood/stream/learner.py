@@ -1,16 +1,21 @@
 """The learning half of a watch: changes, rounds of questions, and new versions."""
 
+import dataclasses
 import time
+from collections import deque
 from collections.abc import Iterator, Sequence
 
 from budwood.core.errors import InputError
+from budwood.core.settings import WatchSettings
 from budwood.core.taps import Taps
-from budwood.core.values import Event, Learned, Oracle, Question
+from budwood.core.values import Event, Learned, Oracle, Question, Unreadable
+from budwood.encoders.encoder import Sighting
+from budwood.images.frames import Frame
 from budwood.learning.answers import as_question, dismiss, learn_answers, record_answers, settle
 from budwood.learning.panels import PanelLoader
 from budwood.routing.panel import Panel
 from budwood.store.database import Session, Store
-from budwood.stream.episode import GATHERING, Episode, Glimpse
+from budwood.stream.episode import GATHERING, BufferEpisode, Episode, Glimpse
 
 POLL_SECONDS = 0.5
 MOST_UNANSWERED = 10  # changes; further alarms are reported, but add no questions
@@ -20,11 +25,21 @@ MOST_BUFFERS = 4
 class Learner:
     """Keeps one stream in step with the store, which `review`, `teach` or `undo` may change at any time."""
 
-    def __init__(self, store: Store, loader: PanelLoader, oracle: Oracle | None, most: int) -> None:
-        self._store, self._loader, self._oracle, self._most = store, loader, oracle, most
+    def __init__(self, store: Store, loader: PanelLoader, oracle: Oracle | None, settings: WatchSettings) -> None:
+        self._store, self._loader, self._oracle, self._settings = store, loader, oracle, settings
         self._episodes: dict[int, Episode] = {}
         self._polled = 0.0
         self.panel: Panel = self._refresh()
+
+    def see(self, frame: Frame) -> Sighting | Unreadable:
+        """Embed a frame, with maps while any expert reads them. Threads may call this."""
+        return self._loader.encoder.with_maps(self.panel.reads_maps).see(frame)
+
+    def complete(self, seen: Sighting) -> Sighting:
+        """Add maps to a frame that was read ahead just before an expert that reads them arrived."""
+        if self.panel.reads_maps and not seen.taps.maps:
+            return dataclasses.replace(seen, taps=self._loader.encoder.recall(seen.keep()))
+        return seen
 
     def resume(self, frame: int) -> Iterator[Event]:
         """Learn the answers that an earlier run left, and put its open questions again."""
@@ -77,7 +92,7 @@ class Learner:
         """Start on a new change."""
         crowded = sum(episode.waiting for episode in self._episodes.values()) >= MOST_UNANSWERED
         with self._store.writing() as session:
-            change = session.inbox.open_change(self.panel.version, "open")
+            change = session.inbox.open_change(self.panel.version, "open", self._settings.plan)
             for glimpse in glimpses:
                 session.pictures.put(glimpse.kept.digest, glimpse.taps)
             session.inbox.add_glimpses(change, (glimpse.kept.digest for glimpse in glimpses))
@@ -96,7 +111,7 @@ class Learner:
 
     def ask_if_due(self, frame: int) -> Iterator[Event]:
         for episode in [episode for episode in self._episodes.values() if episode.due]:
-            picks = episode.pick(self.panel)
+            picks = episode.pick(self.panel, self._loader.encoder)
             with self._store.writing() as session:
                 # Until answers give the change an expert, its first frames are all that is kept of it.
                 fresh = list(episode.buffer)[-episode.unsaved :] if episode.expert or not episode.asked else []
@@ -154,7 +169,10 @@ class Learner:
 
     def _recall(self, session: Session, change: int) -> Episode:
         before = self._loader.at(session, session.inbox.version_of(change))
-        return Episode(change, self._most, {name: expert.classes for name, expert in before.experts.items()})
+        known = {name: expert.classes for name, expert in before.experts.items()}
+        if size := session.inbox.plan_of(change).buffer:
+            return BufferEpisode(change, size, known, buffer=deque())
+        return Episode(change, self._settings.max_questions, known)
 
     def settle_finished(self) -> None:
         for episode in [episode for episode in self._episodes.values() if episode.finished]:

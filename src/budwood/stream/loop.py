@@ -4,12 +4,13 @@ import itertools
 import statistics
 from collections import deque
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from budwood.core.settings import WatchSettings
 from budwood.core.values import Change, Confirm, Event, Unreadable
 from budwood.drift.cusum import Cusum
 from budwood.drift.repeats import COPY_WEIGHT, Repeats
+from budwood.drift.window import FRAMES, Window
 from budwood.encoders.encoder import Sighting
 from budwood.novelty.tail import UNFAMILIAR_SURPRISE
 from budwood.routing.panel import Verdict
@@ -35,7 +36,8 @@ class Watch:
 
     def __init__(self, learner: Learner, settings: WatchSettings, confirm: Confirm | None) -> None:
         self._learner, self._settings, self._confirm = learner, settings, confirm
-        self._route = ROUTES[settings.routing]()
+        self._route = ROUTES[settings.route]()
+        self._window = Window()  # the alarm of EAR's loop
         self._alarm = Cusum(settings.alarm_budget)
         self._repeats = Repeats()
         self._suspects: deque[_Suspect] = deque(maxlen=MOST_SUSPECTS)  # distinct, since the alarm last rested
@@ -56,7 +58,7 @@ class Watch:
 
     def _step(self, frame: int, seen: Sighting) -> Iterator[Event]:
         learner = self._learner
-        panel = learner.panel
+        panel, seen = learner.panel, learner.complete(seen)
         verdict = self._route.answer(panel, seen.taps, seen.frame.task)
         yield Event("prediction", frame, prediction=verdict.prediction(seen.frame))
 
@@ -67,13 +69,37 @@ class Watch:
             self._blank = True
         else:
             self._blank = False
-            yield from self._monitor(_Suspect(frame, seen, verdict))
+            monitor = self._monitor_window if self._settings.loop == "ear" else self._monitor
+            yield from monitor(_Suspect(frame, seen, verdict))
         if self._settings.learn:
             yield from learner.ask_if_due(frame)
             learner.settle_finished()
         yield from learner.poll(frame)
         if learner.panel is not panel and not self._settings.learn:
             self._alarm.reset()
+        if learner.panel is not panel and self._settings.loop == "ear":  # both windows hold older experts' views
+            self._window.reset()
+            self._route = ROUTES[self._settings.route]()
+
+    def _monitor_window(self, latest: _Suspect) -> Iterator[Event]:
+        """EAR's way: a window of OOD scores, the oracle's word on the alarm, then a buffer."""
+        learner = self._learner
+        if episode := learner.gathering():
+            episode.admit(latest.glimpse())
+            return
+        surprise = float(learner.panel.surprises(latest.seen.taps).min())
+        self._suspects.append(replace(latest, verdict=replace(latest.verdict, surprise=surprise)))
+        if not self._window.update(surprise):
+            return
+        window = list(self._suspects)[-FRAMES:]
+        novelty = statistics.median(suspect.verdict.surprise for suspect in window) / UNFAMILIAR_SURPRISE
+        change = Change(latest.frame, window[0].frame, latest.seen.frame.source, latest.verdict.expert, novelty)
+        # The start of the window may be from before the change.
+        if self._settings.learn and learner.absorb([suspect.glimpse() for suspect in window[-FRAMES // 2 :]]):
+            return
+        yield Event("change", latest.frame, change=change)
+        if self._settings.learn and (self._confirm is None or self._confirm(change)):
+            learner.begin([latest.glimpse()], real=True)
 
     def _monitor(self, latest: _Suspect) -> Iterator[Event]:
         learner, taps = self._learner, latest.seen.taps

@@ -1,11 +1,14 @@
 """Writes the weightless ONNX graphs of the preset encoders: `python -m budwood.training.graphs`.
 
 A graph takes uint8 pixels and one input for each weight, named as in timm's checkpoint. It gives
-the pooled `early` and `late` taps, so that little is copied out of the runtime.
+the pooled `early` and `late` taps, so that little is copied out of the runtime, and then the
+seven maps that EAR's adaptors read. Binding makes a second copy without those.
 """
 
 import io
+import math
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,15 +23,38 @@ from budwood.encoders.presets import GRAPHS, PRESETS, EncoderSpec
 
 @dataclass(frozen=True)
 class TapPlan:
-    """Which modules to read. A late tap is a module and its pooling: mean, spread or token."""
+    """Which modules to read. A late tap, like the head, is a module and its pooling: mean, spread or token."""
 
     early: tuple[str, ...]
     late: tuple[tuple[str, str], ...]
+    head: tuple[str, str]
+    last_stage: tuple[str, ...]  # what fine-tuning trains
+    stages: tuple[str, ...] = tuple(f"blocks.{number}" for number in range(6))
+    grid: int | None = 4  # the side that the stages' maps are shrunk to
 
 
+_EFFICIENTNET = TapPlan(
+    ("blocks.1", "blocks.2", "blocks.3"),
+    (("blocks.5.3.bn2", "mean"), ("bn2", "spread")),
+    ("bn2", "mean"),
+    ("blocks.5", "conv_head", "bn2"),
+)
 PLANS = {
-    "fast": TapPlan(("blocks.1", "blocks.2", "blocks.4"), (("blocks.5.0.bn2", "mean"), ("blocks.6", "spread"))),
-    "accurate": TapPlan(("blocks.5",), (("norm", "token"), ("norm", "spread"))),
+    "fast": TapPlan(
+        ("blocks.1", "blocks.2", "blocks.4"),
+        (("blocks.5.0.bn2", "mean"), ("blocks.6", "spread")),
+        ("blocks.6", "mean"),
+        ("blocks.5", "blocks.6"),
+    ),
+    "accurate": TapPlan(
+        ("blocks.5",),
+        (("norm", "token"), ("norm", "spread")),
+        ("norm", "token"),
+        ("blocks.10", "blocks.11", "norm"),
+        tuple(f"blocks.{number}" for number in range(1, 12, 2)),
+    ),
+    "efficientnetv2": _EFFICIENTNET,
+    "efficientnetv2-s": _EFFICIENTNET,
 }
 
 
@@ -48,27 +74,52 @@ def _pool(activation: Tensor, pooling: str) -> Tensor:
     return mean if pooling == "mean" else (square - mean * mean).clamp(min=0).sqrt()
 
 
+def shrink(maps: Tensor, grid: int | None) -> Tensor:
+    """Average pooling of (n, c, h, h) to (n, c, grid, grid), in a form that ONNX has for any h."""
+    side = int(maps.shape[-1])
+    if grid is None or side <= grid:
+        return maps
+    if side % grid == 0:
+        return functional.avg_pool2d(maps, side // grid)
+    cells = [range(cell * side // grid, math.ceil((cell + 1) * side / grid)) for cell in range(grid)]
+    shares = [[(place in cell) / len(cell) for cell in cells] for place in range(side)]
+    columns = torch.tensor(shares, device=maps.device)
+    return ((maps @ columns).transpose(2, 3) @ columns).transpose(2, 3)
+
+
+def _as_map(activation: Tensor) -> Tensor:
+    if activation.ndim == 4:
+        return activation
+    side = math.isqrt(int(activation.shape[1]) - 1)
+    return activation[:, 1:].transpose(1, 2).reshape(-1, int(activation.shape[2]), side, side)
+
+
 class Tapped(nn.Module):
-    """A timm network, from uint8 pixels (n, size, size, 3) to its early and late taps."""
+    """A timm network, from uint8 pixels (n, size, size, 3) to its early and late taps, and its maps."""
 
     def __init__(self, network: Any, plan: TapPlan) -> None:
         super().__init__()
         self.network, self.plan = network, plan
         self.seen: dict[str, Tensor] = {}
-        for name in {*plan.early, *(name for name, _ in plan.late)}:
+        for name in {*plan.early, *plan.stages, *(name for name, _ in (*plan.late, plan.head))}:
             network.get_submodule(name).register_forward_hook(
                 lambda _module, _inputs, output, name=name: self.seen.update({name: output})
             )
 
-    def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        mean, deviation = (torch.tensor(self.network.pretrained_cfg[key]).view(1, 3, 1, 1) for key in ("mean", "std"))
+    def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
+        mean, deviation = (
+            torch.tensor(self.network.pretrained_cfg[key], device=pixels.device).view(1, 3, 1, 1)
+            for key in ("mean", "std")
+        )
         self.network.forward_features((pixels.permute(0, 3, 1, 2).float() - 255 * mean) * (1 / (255 * deviation)))
         early = []
         for name in self.plan.early:
             mean, square = _moments(self.seen[name])
             early += [mean / (square + 1e-4).sqrt(), (_pool(self.seen[name], "spread") + 1e-2).log()]
         late = [functional.normalize(_pool(self.seen[name], pooling)) for name, pooling in self.plan.late]
-        return torch.cat(early, 1), torch.cat(late, 1) * len(late) ** -0.5
+        maps = [shrink(_as_map(self.seen[name]), self.plan.grid) for name in self.plan.stages]
+        head = _pool(self.seen[self.plan.head[0]], self.plan.head[1])
+        return torch.cat(early, 1), torch.cat(late, 1) * len(late) ** -0.5, *maps, head
 
 
 def _resize_positions_in_graph(network: Any, size: int) -> None:
@@ -79,38 +130,52 @@ def _resize_positions_in_graph(network: Any, size: int) -> None:
     network.patch_embed.strict_img_size = False
     before, after = network.patch_embed.grid_size[0], size // network.patch_embed.patch_size[0]
     identity = torch.eye(before)[None, None]
-    shrink = functional.interpolate(identity, (after, before), mode="bicubic", antialias=True)[0, 0]
+    resample = functional.interpolate(identity, (after, before), mode="bicubic", antialias=True)[0, 0]
 
     def add_positions(patches: Tensor) -> Tensor:
         table = network.pos_embed
-        grid = shrink @ (shrink @ table[0, 1:].reshape(before, -1)).reshape(after, before, -1)
+        matrix = resample.to(table.device)
+        grid = matrix @ (matrix @ table[0, 1:].reshape(before, -1)).reshape(after, before, -1)
         return torch.cat([network.cls_token + table[:, :1], patches + grid.reshape(1, after * after, -1)], 1)
 
     network._pos_embed = add_positions
 
 
-def weightless_graph(spec: EncoderSpec, plan: TapPlan) -> bytes:
-    """Trace the network for one image at a time, leaving its weights as inputs."""
+def tapped_network(spec: EncoderSpec, plan: TapPlan) -> Tapped:
+    """The encoder in torch, with random weights."""
     network = timm.create_model(spec.repository.removeprefix("timm/"), pretrained=False)
-    for tensor in network.state_dict().values():  # the exporter would merge equal tensors
-        if tensor.is_floating_point():
-            tensor.uniform_(0.01, 0.02)
     if hasattr(network, "pos_embed"):
         _resize_positions_in_graph(network, spec.size)
+    return Tapped(network, plan).eval()
+
+
+def trace(module: nn.Module, inputs: dict[str, Tensor], outputs: Sequence[str], *, weights: bool = True) -> bytes:
+    """A module as ONNX, for inputs of exactly these shapes."""
     traced = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(
-            Tapped(network, plan).eval(),
-            (torch.zeros(1, spec.size, spec.size, 3, dtype=torch.uint8),),
+            module,
+            tuple(inputs.values()),
             traced,  # type: ignore[arg-type]
-            input_names=["pixels"],
-            output_names=["early", "late"],
-            export_params=False,
+            input_names=list(inputs),
+            output_names=outputs,
+            export_params=weights,
             do_constant_folding=False,
             opset_version=18,
             dynamo=False,
         )
-    graph = onnx.load_from_string(traced.getvalue())
+    return traced.getvalue()
+
+
+def weightless_graph(spec: EncoderSpec, plan: TapPlan) -> bytes:
+    """Trace the network for one image at a time, leaving its weights as inputs."""
+    tapped = tapped_network(spec, plan)
+    for tensor in tapped.state_dict().values():  # the exporter would merge equal tensors
+        if tensor.is_floating_point():
+            tensor.uniform_(0.01, 0.02)
+    pixels = torch.zeros(1, spec.size, spec.size, 3, dtype=torch.uint8)
+    outputs = ["early", "late", *(f"map{number}" for number in range(len(plan.stages) + 1))]
+    graph = onnx.load_from_string(trace(tapped, {"pixels": pixels}, outputs, weights=False))
     for weight in graph.graph.input:
         weight.name = weight.name.removeprefix("network.")
     for node in graph.graph.node:
