@@ -34,8 +34,9 @@ def read(image):
 
 def write_video(file, images, rotation=0):
     with av.open(str(file), "w") as video:
-        stream = video.add_stream("libx264", rate=10, options={"crf": "15"})
-        stream.width, stream.height = images[0].size
+        stream = video.add_stream(
+            "libx264", rate=10, options={"crf": "15"}, width=images[0].width, height=images[0].height
+        )
         if rotation:
             stream.set_display_rotation(rotation)
         for frame in [*map(av.VideoFrame.from_image, images), None]:

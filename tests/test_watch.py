@@ -8,6 +8,7 @@ from PIL import Image
 
 import budwood
 from budwood.drift.cusum import Cusum
+from budwood.experts.ridge import KernelRidge
 from tests.conftest import CLASSES, parts
 
 
@@ -106,13 +107,23 @@ def test_nothing_changed_is_remembered_and_hides_no_other_change(model, dusk):
     assert not model.questions()
 
 
-def test_wrong_answers_are_kept_but_do_not_replace_a_better_model(model):
-    images, _ = parts(80, "smear", classes=["chipped"])
-    events, _ = watch(model, (images, ["chipped"] * 80), answering=False)
-    asked = [event.question for event in events["question"]]
-    assert {question.suggestion for question in asked} == {"chipped"}
-    (learned,) = model.answer({q.id: q.suggestion if n < 6 else f"slip {n}" for n, q in enumerate(asked)})
-    assert "Right on 6 of 10 held-out answers, against 6 before" in learned.summary
+def test_an_update_that_is_worse_is_refused_and_its_answers_are_kept(model, monkeypatch):
+    images, labels = parts(30, classes=["good", "cracked", "chipped"])
+    dim = [image.point(lambda value: value // 2) for image in images]
+    watch(model, (dim, labels), answering=False)
+    answers = {question.id: labels[question.frame] for question in model.questions()}
+    with monkeypatch.context() as patch:  # a fit that learns the wrong class for every example
+        honest = KernelRidge.held_out
+        patch.setattr(KernelRidge, "held_out", lambda *arguments: -honest(*arguments))
+        (refused,) = model.answer(answers)
+    assert (refused.outcome, model.status().version, model.status().waiting_answers) == ("unchanged", 1, 10)
+    assert model.answer({})[0].outcome == "grown"
+
+
+def test_another_jpeg_quality_or_a_little_less_light_is_not_a_change(model, day):
+    dimmer = [image.point(lambda value: int(value * 0.92)) for image in day[0]]
+    events, _ = watch(model, day, (dimmer, day[1]), learn=False)
+    assert not events["change"]
 
 
 def test_an_oracle_that_skips_everything_is_left_in_peace(model, dusk):

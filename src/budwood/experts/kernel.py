@@ -20,6 +20,12 @@ WIDTH = 0.7  # the kernel is exp(-WIDTH) at the mean squared distance between ex
 LEAST_SPREAD = 0.02
 BALANCE = 0.3  # the score of a class with n examples is scaled by n ** -BALANCE, so that rare classes are heard
 
+# A fixed camera is so steady that another JPEG quality, or a tenth less light, stands out statistically. Such
+# things move the taps by less than these distances, and within them an image is never strange.
+HARMLESS_EARLY = 0.05
+HARMLESS_LATE = 0.1
+UNRELATED_LATE = 0.25  # further than this from every example, the allowance for the scene lapses
+
 # The three raw scores: scene distance, nearest example over the spread, and minus the top class score.
 PRIOR_SPREAD = np.array([0.3, 0.1, 0.15])
 RAW_OF_ONE_IMAGE = np.array([[7.0, 6.0, -0.1], [8.0, 9.0, 0.0]])  # stands in where nothing can be held out
@@ -55,7 +61,9 @@ class KernelExpert(Expert):
         distances = np.maximum(np.vecdot(late, late)[:, None] + self.norms - 2 * project(late, self.anchors), 0)
         scores = project(_kernel(distances, self.spread), self.weights)
         raw = _raw(self.scene.score(taps.early), distances[:, : self.own_anchors], self.spread, scores)
-        both, scene = _combine(raw, self.standard)
+        nearest = raw[:, 1] * self.spread
+        scene_change = np.maximum(self.scene.unexplained(taps.early) / HARMLESS_EARLY, nearest / UNRELATED_LATE)
+        both, scene = _combine(raw, self.standard, 8 * (scene_change - 1), 8 * (nearest / HARMLESS_LATE - 1))
         return Judgement(softmax(self.sharpness * scores), self.tail.surprise(both), self.scene_tail.surprise(scene))
 
     @classmethod
@@ -161,7 +169,10 @@ def _raw(scene: Floats, squared: Floats, spread: float, scores: Floats) -> Float
     return np.stack([scene, np.sqrt(squared.min(axis=1)) / spread, -scores.max(axis=1)], axis=1)
 
 
-def _combine(raw: Floats, standard: Floats) -> tuple[Floats, Floats]:
+def _combine(
+    raw: Floats, standard: Floats, most_scene: Floats | float = np.inf, most_content: Floats | float = np.inf
+) -> tuple[Floats, Floats]:
     """A soft maximum of the scene's score and the content's; and the scene's alone."""
     scene, distance, weakness = ((raw - standard[0]) / standard[1]).T
-    return np.logaddexp(scene, (distance + weakness) / 1.3), scene
+    scene = np.minimum(scene, most_scene)
+    return np.logaddexp(scene, np.minimum((distance + weakness) / 1.3, most_content)), scene

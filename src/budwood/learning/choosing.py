@@ -19,7 +19,7 @@ def choose(late: Floats, doubt: Floats, asked: Mask, count: int) -> list[int]:
 
     >>> late = np.array([[0.0], [0.1], [0.2], [5.0], [5.1], [5.2], [5.3], [5.4]])
     >>> choose(late, np.ones(8), np.zeros(8, bool), 2)
-    [5, 1]
+    [3, 1]
     """
     centred = (late - late.mean(axis=0)).astype(np.float64)
     distances = squared_distances(centred, centred)

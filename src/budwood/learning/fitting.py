@@ -1,6 +1,5 @@
 """Fitting experts and the router from the stored examples."""
 
-from collections import Counter
 from collections.abc import Iterable, Mapping
 
 import numpy as np
@@ -10,17 +9,15 @@ from budwood.core.taps import Indices, Taps
 from budwood.encoders.encoder import Encoder
 from budwood.experts import DEFAULT_METHOD, expert_kind
 from budwood.experts.contract import Lesson
+from budwood.learning.borrowing import Counts, borrow
 from budwood.learning.ear import taps_with_maps, trainer
 from budwood.learning.panels import ROUTER, expert_parts
 from budwood.routing.router import Router
 from budwood.store.database import Session
 from budwood.store.examples import Example
 
-BORROWED_UP_TO = 400  # examples, own and borrowed, shared evenly among the classes
 ROUTER_SAMPLE = 1536  # in all
 LEAST_ROUTER_SAMPLE = 48  # an expert
-
-Counts = Mapping[str, Mapping[str, int]]
 
 
 def refit(
@@ -55,14 +52,17 @@ def _fit(session: Session, encoder: Encoder, name: str, method: Method | None, c
     held = session.examples.where(expert=name)
     own = [example for example in held if example.label is not None]
     scenery = [example.digest for example in held if example.label is None]
-    borrowed = [] if kind.stands_alone else _borrow(session, name, counts, {example.digest for example in own})
+    borrowed, offsets = ([], {}) if kind.stands_alone else borrow(session, own, counts)
     examples = own + borrowed
     classes = tuple(sorted({str(example.label) for example in examples}))
     places = {label: place for place, label in enumerate(classes)}
     labels = np.array([places[str(example.label)] for example in examples])
 
     def read(rows: Indices) -> Taps:
-        return taps_with_maps(session, encoder, [examples[row].digest for row in rows], kind.reads_maps)
+        taps = taps_with_maps(session, encoder, [examples[row].digest for row in rows], kind.reads_maps)
+        for place in np.flatnonzero(rows >= len(own)):
+            taps.late[place] += offsets[examples[rows[place]].expert]
+        return taps
 
     lesson = Lesson(
         classes,
@@ -83,29 +83,6 @@ def _fit(session: Session, encoder: Encoder, name: str, method: Method | None, c
     }
     session.parts.put(name, kind.method, arrays, facts)
     return {own[row].digest: classes[answers[row]] for row in np.flatnonzero(tried)}
-
-
-def _borrow(session: Session, name: str, counts: Counts, taken: set[str]) -> list[Example]:
-    """Examples from the experts that know most of this one's classes, for the classes that it has few of.
-
-    They are its prior: after ten answers at dusk, it still knows the rare defect that only daylight has shown.
-    """
-    own = counts[name]
-    lenders = [
-        other
-        for other, known in counts.items()
-        if other != name and 2 * sum(own[label] for label in known.keys() & own.keys()) >= sum(own.values())
-    ]
-    classes = {label for lender in lenders for label in counts[lender]}
-    share = max(5, BORROWED_UP_TO // max(len(classes), 1))
-    have, borrowed = Counter(own), []
-    if any(have[label] < share for label in classes):
-        for example in sorted(e for lender in lenders for e in session.examples.where(expert=lender) if e.label):
-            if have[str(example.label)] < share and example.digest not in taken:
-                have[str(example.label)] += 1
-                taken.add(example.digest)
-                borrowed.append(example)
-    return borrowed
 
 
 def _fit_router(session: Session) -> None:

@@ -44,6 +44,13 @@ class Scene:
         scores: Floats = np.log1p(np.maximum(np.vecdot(standard, standard) - np.vecdot(along, along), 0))
         return scores
 
+    def unexplained(self, early: Floats) -> Floats:
+        """How far a channel typically is from where the scene's usual variation could put it, (n, e) -> (n,)."""
+        standard = (early - self.mean) / self.scale
+        rest = (standard - project(project(standard, self.axes), self.axes.T)) * self.scale
+        distances: Floats = np.sqrt(np.vecdot(rest, rest) / early.shape[1])
+        return distances
+
 
 def held_out_scene_scores(early: Floats, groups: Indices) -> Floats:
     """Each image's score under a scene fitted without its group. It needs two groups or more."""

@@ -46,7 +46,7 @@ class Tail:
 
 
 def standardiser(held_out: Floats, prior_spread: Floats) -> Floats:
-    """Centre and spread of each column, (n, k) -> (2, k). The prior counts as two images."""
+    """Centre and spread of each column, (n, k) -> (2, k). The prior counts as two images, and sets a floor."""
     centre = np.median(held_out, axis=0)
     spread = np.sqrt((np.square(held_out - centre).sum(axis=0) + 2 * prior_spread**2) / (len(held_out) + 2))
-    return np.stack([centre, spread])
+    return np.stack([centre, np.maximum(spread, 0.6 * prior_spread)])

@@ -128,7 +128,8 @@ class Watch:
         suspects = list(self._suspects)
         surprise = statistics.median(suspect.verdict.surprise for suspect in suspects)
         # The first suspects may be odd frames from before the change.
-        suspects = list(itertools.dropwhile(lambda suspect: suspect.verdict.surprise < 0.8 * surprise, suspects))
+        least = max(0.8 * surprise, 0.55 * statistics.median(suspect.verdict.surprise for suspect in suspects[-3:]))
+        suspects = list(itertools.dropwhile(lambda suspect: suspect.verdict.surprise < least, suspects))
         novelty = surprise / UNFAMILIAR_SURPRISE
         change = Change(latest.frame, suspects[0].frame, latest.seen.frame.source, latest.verdict.expert, novelty)
         if not self._settings.learn:
