@@ -28,3 +28,4 @@ class Frame:
     task: str | None = None
     video_frame: int | None = None
     error: str | None = None
+    time: float | None = None  # of capture, in seconds since the epoch; only a live source sets it

@@ -1,0 +1,342 @@
+"""The settings file of `budwood serve`: what it may hold, reading it, and saving a crop region to it."""
+
+import codecs
+import difflib
+import itertools
+import os
+import re
+import shutil
+import tempfile
+import tomllib
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, get_args
+
+import tomlkit
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from budwood.core.addresses import STREAM_SCHEMES, host_of, kind_of, name_of, redact
+from budwood.core.errors import InputError
+from budwood.core.names import fold, printable
+from budwood.core.settings import Routing, WatchOptions, WatchSettings
+
+PART_MOTION = 0.02  # the motion gate of a source that is grouped into parts and sets none
+_WATCH = WatchSettings()
+
+
+def _is_share(value: object) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value <= 1
+
+
+def _box(value: object) -> object:
+    if not isinstance(value, list | tuple) or len(value) != 4 or not all(map(_is_share, value)):
+        raise ValueError("must be [left, top, right, bottom], each a fraction of the picture from 0 to 1")
+    if value[0] >= value[2] or value[1] >= value[3]:
+        raise ValueError("must be [left, top, right, bottom], with right above left and bottom above top")
+    return tuple(value)
+
+
+def _beside_file(path: str, info: ValidationInfo) -> str:
+    return os.path.join(info.context or "", os.path.expanduser(path))
+
+
+def _url(url: str, schemes: Sequence[str]) -> str:
+    if kind_of(url) != "stream" or url.partition(":")[0].lower() not in schemes:
+        raise ValueError(f"must start with {' or '.join(f'{scheme}://' for scheme in schemes)}")
+    if not host_of(url) or not url.isprintable():
+        raise ValueError("must be a URL with a host, such as http://192.168.1.20:8080/path")
+    return url
+
+
+def _matching(pattern: str, rule: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(rule)
+        return text
+
+    return AfterValidator(check)
+
+
+Box = Annotated[tuple[float, float, float, float], BeforeValidator(_box)]
+"""Left, top, right and bottom, as fractions of the picture."""
+EventName = Literal["label", "prediction", "verdict", "change", "question", "learned", "source", "inbox"]
+_Seconds = Annotated[float, Field(ge=0, le=86_400)]
+_Port = Annotated[int, Field(ge=0, le=65_535)]
+_Host = Annotated[str, _matching(r"[\w.-]{1,253}|[0-9a-fA-F:.]*:[0-9a-fA-F.]*:[\w:.%]*", "must be a host name alone")]
+_Topic = Annotated[str, _matching(r"[\w-]+(/[\w-]+)*", "must be letters, digits, _ and -, with / between levels")]
+_Token = Annotated[str, _matching("[!-~]+", "must be ASCII text without spaces")]
+_HeaderName = Annotated[str, _matching(r"[A-Za-z0-9_-]+", "is not a name that a header can have")]
+_HeaderValue = Annotated[str, _matching(r"[!-~]+( +[!-~]+)*", "must be one line of ASCII text")]
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False, hide_input_in_errors=True)
+
+
+class ServerConfig(_Table):
+    """`[server]`: where the console and the API listen."""
+
+    host: _Host = "127.0.0.1"
+    port: _Port = 8765
+    token: _Token | None = Field(default=None, repr=False)
+    allowed_hosts: list[str] = []
+    upload_limit_mb: int = Field(default=32, ge=1)
+
+
+class WatchConfig(_Table):
+    """`[watch]`: the loop that every source runs."""
+
+    routing: Routing | None = _WATCH.routing
+    alarm_budget: int = Field(default=_WATCH.alarm_budget, ge=10)
+    max_questions: int = Field(default=_WATCH.max_questions, ge=1)
+    learn: bool = _WATCH.learn
+
+    def options(self) -> WatchOptions:
+        """Keyword arguments for `Model.watch`."""
+        return WatchOptions(
+            routing=self.routing, alarm_budget=self.alarm_budget, max_questions=self.max_questions, learn=self.learn
+        )
+
+
+class SourceConfig(_Table):
+    """`[sources.NAME]`: a camera, stream, video or folder. Without `url`, the command line's source of that name."""
+
+    url: str | None = Field(default=None, repr=False)
+    crop: Box | None = None
+    masks: list[Box] = []
+    motion: float = Field(default=0, ge=0, le=1)  # the share of the crop that must change; 0 lets every frame pass
+    group: Literal["frame", "part", "burst"] = "frame"
+    gap: _Seconds = Field(default=2, gt=0)
+    fps: float = Field(default=10, gt=0)
+    loop: bool = False
+    least_confidence: float | dict[str, float] = 0.0
+
+    @field_validator("url", mode="before")
+    @classmethod
+    def _address(cls, url: object, info: ValidationInfo) -> str | None:
+        if url is None:
+            return None
+        if type(url) not in (str, int) or not (address := str(url)).strip() or "\0" in address:
+            raise ValueError("must be a camera number, a URL, a video file or a folder")
+        if kind_of(address) == "stream" or (redact(address) != address and not os.path.exists(address)):
+            return _url(address.strip(), STREAM_SCHEMES)
+        return address if kind_of(address) == "camera" else _beside_file(address, info)
+
+    @field_validator("least_confidence", mode="before")
+    @classmethod
+    def _shares(cls, least: object) -> object:
+        for label, share in least.items() if isinstance(least, dict) else [(None, least)]:
+            if not _is_share(share):
+                raise ValueError(("" if label is None else f"for {label!r} ") + "must be a number from 0 to 1")
+        return least
+
+    @model_validator(mode="after")
+    def _parts_need_motion(self) -> Self:
+        if self.group == "part" and not self.motion:
+            self.motion = PART_MOTION
+        return self
+
+    def least_for(self, label: str) -> float:
+        """The confidence below which this class is answered as "unsure".
+
+        >>> SourceConfig(least_confidence={"Ripe": 0.9, "default": 0.5}).least_for("ripe")
+        0.9
+        """
+        if not isinstance(self.least_confidence, dict):
+            return self.least_confidence
+        least = {fold(name): share for name, share in self.least_confidence.items()}
+        return least.get(fold(label), least.get("default", 0.0))
+
+
+class MqttConfig(_Table):
+    """`[mqtt]`: the broker that labels are published to."""
+
+    host: _Host = "127.0.0.1"
+    port: _Port | None = Field(default=None, ge=1)  # by default 1883, or 8883 with TLS
+    username: str | None = None
+    password: str | None = Field(default=None, repr=False)
+    tls: bool = False
+    ca_file: Annotated[str, AfterValidator(_beside_file)] | None = None  # for a private certificate; implies `tls`
+    topic: _Topic = "budwood"
+    discovery: bool = True
+    discovery_prefix: _Topic = "homeassistant"
+    debounce: _Seconds = 1
+
+    @model_validator(mode="after")
+    def _password_needs_user(self) -> Self:
+        if self.password is not None and not self.username:
+            raise ValueError("has a password but no username")
+        return self
+
+
+class WebhookConfig(_Table):
+    """`[[webhooks]]`: an address that events are posted to."""
+
+    url: Annotated[str, AfterValidator(lambda url: _url(url, ("http", "https")))] = Field(repr=False)
+    events: list[EventName] = ["label", "verdict", "change", "learned", "source"]
+    headers: dict[_HeaderName, _HeaderValue] = Field(default={}, repr=False)
+    debounce: _Seconds = 1
+    timeout: _Seconds = Field(default=5, gt=0)
+
+
+class Config(_Table):
+    """The whole file. Every key is optional."""
+
+    server: ServerConfig = ServerConfig()
+    watch: WatchConfig = WatchConfig()
+    sources: dict[Annotated[str, _matching(r"(?s).*\S.*", "needs a name")], SourceConfig] = {}
+    mqtt: MqttConfig | None = None
+    webhooks: list[WebhookConfig] = []
+
+    def with_sources(self, urls: Iterable[str] = ()) -> dict[str, SourceConfig]:
+        """The sources to watch: the file's that have a URL, then these, each under a name that holds no secret."""
+        sources = {name: source for name, source in self.sources.items() if source.url}
+        for url in urls:
+            address = source_at(url).url or url
+            if _place(address) not in {_place(source.url or "") for source in sources.values()}:
+                first = printable(name_of(address))
+                names = itertools.chain([first], (f"{first}-{number}" for number in itertools.count(2)))
+                name = next(name for name in names if name not in sources)
+                sources[name] = self.sources.get(name, SourceConfig()).model_copy(update={"url": address})
+        return sources
+
+
+def _place(address: str) -> str:
+    return os.path.realpath(address) if kind_of(address) == "path" else address
+
+
+def source_at(url: str) -> SourceConfig:
+    """Default settings for a source that was given outside a file."""
+    try:
+        return SourceConfig(url=url)
+    except ValidationError as error:
+        raise InputError(f"The source {redact(url)!r} {_complaint(error)[1]}.") from None
+
+
+def load_config(path: str | os.PathLike[str]) -> Config:
+    """Read and check a settings file. Paths in it are relative to the file."""
+    return _parse(_read(Path(path))[0], Path(path))
+
+
+def save_crop(path: str | os.PathLike[str], source_name: str, crop: Sequence[float] | None) -> None:
+    """Set or remove one source's crop region. The rest of the file stays as it is, and a crash leaves it whole."""
+    file = Path(path)
+    text, encoding = _read(file) if file.exists() else ("", "utf-8")
+    known = _parse(text, file).sources
+    if crop is None and (source_name not in known or known[source_name].crop is None):
+        return
+    document = tomlkit.parse(text.replace("\r\n", "\n"))
+    if "sources" not in document:
+        document["sources"] = tomlkit.table(is_super_table=True)
+    sources: Any = document["sources"]
+    if crop is None:
+        del sources[source_name]["crop"]
+    elif source_name in known:
+        sources[source_name]["crop"] = [round(edge, 4) for edge in crop]
+    else:
+        sources[source_name] = {"crop": [round(edge, 4) for edge in crop]}
+    changed = document.as_string().replace("\n", "\r\n" if "\r\n" in text else "\n")
+    _parse(changed, file)
+    try:
+        _replace(file.resolve(), changed.encode(encoding))
+    except OSError as error:
+        raise InputError(f"{printable(str(file))} cannot be written: {error.strerror}.") from None
+
+
+def _replace(file: Path, data: bytes) -> None:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    handle, draft = tempfile.mkstemp(dir=file.parent, prefix=".budwood-")  # readable by its owner alone
+    try:
+        with open(handle, "wb") as opened:
+            opened.write(data)
+            opened.flush()
+            os.fsync(handle)
+        if file.exists():
+            shutil.copymode(file, draft)
+        os.replace(draft, file)
+    finally:
+        Path(draft).unlink(missing_ok=True)
+
+
+def _read(file: Path) -> tuple[str, str]:
+    """The text, and the encoding that it was saved in."""
+    try:
+        data = file.read_bytes()
+        marks = {codecs.BOM_UTF8: "utf-8-sig", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
+        encoding = next((name for mark, name in marks.items() if data.startswith(mark)), "utf-8")
+        return data.decode(encoding), encoding
+    except OSError as error:
+        raise InputError(f"{printable(str(file))} cannot be read: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{printable(str(file))} is not UTF-8 text; save it with that encoding.") from None
+
+
+def _parse(text: str, file: Path) -> Config:
+    try:
+        return Config.model_validate(tomllib.loads(text), context=str(file.absolute().parent))
+    except tomllib.TOMLDecodeError as error:
+        problem = _syntax_problem(text, str(error))
+    except ValidationError as error:
+        problem = " ".join(_complaint(error))
+    raise InputError(f"{printable(str(file))}: {problem}{'' if problem.endswith('?') else '.'}")
+
+
+def _syntax_problem(text: str, message: str) -> str:
+    """The line and its key, but never its value, which may be a password."""
+    lines = text.rstrip().split("\n")
+    found = re.search(r"line ([0-9]+), column", message)
+    number = min(int(found[1]), len(lines)) if found else len(lines)
+    above = "\n".join(lines[: number - 1])
+    tables = re.findall(r"(?m)^\s*\[+([^\W0-9][^\]\n]*)\]", above)[-1:]
+    key = re.match(r"\s*([\w.-]+)\s*=", lines[number - 1])
+    where = f" ({'.'.join([*tables, key[1]])})" if key else ""
+    reason = re.sub(r" \(at [^(]*\)$", "", message)
+    hint = "; text needs quotes, as in 'text'" if key and "overwrite" not in reason else ""
+    return f"line {number}{where} is not valid TOML: {reason[0].lower()}{reason[1:]}{hint}"
+
+
+def _complaint(error: ValidationError) -> tuple[str, str]:
+    """The dotted key of the first mistake, and what is wrong with it. A misspelt key explains a missing one."""
+    mistake = min(error.errors(include_input=False), key=lambda mistake: mistake["type"] != "extra_forbidden")
+    place = [part for part in mistake["loc"] if part != "[key]"]
+    key = "".join(
+        f"[{part + 1}]" if isinstance(part, int) else f".{part}" if re.fullmatch(r"[\w-]+", part) else f".{part!r}"
+        for part in (redact(part) if isinstance(part, str) else part for part in place)
+    )
+    rules = {
+        "missing": "is missing",
+        "model_type": "must be a table of keys",
+        "dict_type": "must be a table of keys",
+        "list_type": "must be written [[webhooks]]" if place == ["webhooks"] else "must be a list, in square brackets",
+        "string_type": "must be text, in quotes",
+        "int_type": "must be a whole number",
+        "float_type": "must be a number",
+        "bool_type": "must be true or false",
+    }
+    rule = rules.get(mistake["type"]) or mistake["msg"].removeprefix("Value error, ").replace("Input should", "must")
+    return key[1:], _suggestion(place) if mistake["type"] == "extra_forbidden" else rule
+
+
+def _suggestion(place: Sequence[str | int]) -> str:
+    tables: dict[str, type[BaseModel]] = {
+        name: table
+        for name, field in Config.model_fields.items()
+        for table in (field.annotation, *get_args(field.annotation))
+        if isinstance(table, type) and issubclass(table, BaseModel)
+    }
+    key, known = str(place[-1]), (tables[str(place[0])] if place[1:] else Config).model_fields
+    if near := difflib.get_close_matches(key.lower(), known, 1):
+        return f"is not a setting; did you mean {near[0]}?"
+    if homes := [name for name, table in tables.items() if key in table.model_fields]:
+        return f"is not a setting here; it belongs under {' or '.join(homes)}"
+    return f"is not a setting; there are {', '.join(known)}"
