@@ -10,7 +10,7 @@ from typing import Any, Unpack, overload
 from PIL.Image import Image
 
 from budwood.core.errors import ImageError, InputError, ModelError
-from budwood.core.names import Spellings
+from budwood.core.names import Spellings, existing
 from budwood.core.pipeline import overlapped
 from budwood.core.settings import Method, WatchOptions, WatchSettings
 from budwood.core.values import (
@@ -30,7 +30,7 @@ from budwood.encoders.presets import DEFAULT
 from budwood.images.decode import decode
 from budwood.images.frames import Frame, ImageLike, PathLike
 from budwood.images.sources import Inputs, is_single, labelled_frames, read_frames
-from budwood.learning import answers, forgetting, teaching
+from budwood.learning import answers, approval, editing, forgetting, teaching
 from budwood.learning.ear import require_usable
 from budwood.learning.evaluating import Evaluation, evaluate
 from budwood.learning.panels import PanelLoader
@@ -52,25 +52,25 @@ class Model:
 
     def __init__(self, folder: PathLike, encoder: PathLike | Encoder | None = None, *, create: bool = True) -> None:
         self.folder = Path(folder)
-        self._store = Store(self.folder)
+        self.store = Store(self.folder)
         wanted = encoder if encoder is None or isinstance(encoder, Encoder) else Encoder.named(encoder)
-        if not self._store.exists():
+        if not self.store.exists():
             if not create:
                 raise ModelError(f"There is no model at {folder}; `budwood teach` makes one.")
             wanted = wanted or Encoder.named(DEFAULT)
-            self._store.create(wanted.record, wanted.graph)
-        with self._store.reading() as session:
+            self.store.create(wanted.record, wanted.graph)
+        with self.store.reading() as session:
             stored = Encoder.from_record(*session.encoder())
         if wanted is not None and wanted.spec.name != stored.spec.name:
             raise ModelError(
                 f"{folder} was made with encoder {stored.spec.name!r} and cannot use {wanted.spec.name!r}. "
                 "Leave the encoder out, or teach a new model."
             )
-        self._loader = PanelLoader(wanted if wanted is not None and wanted.identity == stored.identity else stored)
+        self.loader = PanelLoader(wanted if wanted is not None and wanted.identity == stored.identity else stored)
 
     @property
     def encoder(self) -> Encoder:
-        return self._loader.encoder
+        return self.loader.encoder
 
     def __repr__(self) -> str:
         return f"budwood.open({str(self.folder)!r})"
@@ -90,7 +90,7 @@ class Model:
         cannot be read are listed in the result's `skipped`. If this fails, the model is as it was.
         """
         frames = labelled_frames(images, labels)
-        return teaching.teach(self._store, self._loader, frames, expert=expert, method=method, progress=progress)
+        return teaching.teach(self.store, self.loader, frames, expert=expert, method=method, progress=progress)
 
     @overload
     def predict(self, images: bytes | Image, *, expert: str | None = None) -> Prediction: ...
@@ -147,9 +147,9 @@ class Model:
         if replay:
             if oracle is not None:
                 raise InputError("A replay answers its own questions; leave out either `oracle` or `replay`.")
-            recording = Replay()
+            recording = Replay(read_frames(frames) if isinstance(frames, str | os.PathLike) else ())
             source, oracle, confirm = recording.record(source), recording.answer, confirm or recording.confirm
-        learner = Learner(self._store, self._loader, oracle, settings)
+        learner = Learner(self.store, self.loader, oracle, settings)
         require_usable(settings.plan.method if settings.learn else None, self.encoder)
         watch = Watch(learner, settings, confirm)
 
@@ -161,32 +161,32 @@ class Model:
 
     def questions(self) -> list[Question]:
         """The open questions, oldest first."""
-        with self._store.reading() as session:
+        with self.store.reading() as session:
             return [answers.as_question(session, asked) for asked in session.inbox.questions(status="open")]
 
     def answer(self, labels: Mapping[int, str | None], *, learn: bool = True) -> list[Learned]:
         """Answer questions by their `id`; None skips one. The answers are saved first, and then learned."""
-        answers.record_answers(self._store, labels)
-        return answers.learn_answers(self._store, self._loader) if learn else []
+        answers.record_answers(self.store, labels)
+        return answers.learn_answers(self.store, self.loader) if learn else []
 
     def dismiss(self, change: int) -> None:
         """Say that nothing changed: close the questions with this `change`, and stay quiet about frames like them."""
-        with self._store.writing() as session:
+        with self.store.writing() as session:
             if not session.inbox.questions(change=change, status="open"):
                 raise InputError(f"Change {change} has no open questions; `budwood review` lists those that have.")
             answers.dismiss(session, change)
 
     def status(self) -> Status:
-        return summarise(self._store, self._loader, self.encoder.spec.name)
+        return summarise(self.store, self.loader, self.encoder.spec.name)
 
     def log(self) -> list[Version]:
         """Every version, oldest first."""
-        with self._store.reading() as session:
+        with self.store.reading() as session:
             return session.history.log()
 
     def undo(self, to: int | None = None) -> Version:
         """Take back the latest change, or return to version `to`. This is a version too, so nothing is lost."""
-        with self._store.writing() as session:
+        with self.store.writing() as session:
             return forgetting.undo(session, to)
 
     def forget(self, *, expert: str | None = None, label: str | None = None, image: ImageLike | None = None) -> Version:
@@ -204,13 +204,36 @@ class Model:
             found = frame.source, None
             with contextlib.suppress(ImageError):
                 found = frame.source, decode(frame, self.encoder.spec.decode_side).digest()
-        with self._store.writing() as session:
-            return forgetting.forget(session, self._loader.encoder_of(session), expert, label, found)
+        with self.store.writing() as session:
+            return forgetting.forget(session, self.loader.encoder_of(session), expert, label, found)
+
+    def rename(self, to: str, *, expert: str | None = None, label: str | None = None) -> Version:
+        """Rename an expert or a class. If there is one called `to` already, the two are merged."""
+        with self.store.writing() as session:
+            if expert is not None and label is None:
+                return editing.rename_expert(session, self.loader.encoder_of(session), expert, to)
+            if label is not None and expert is None:
+                return editing.rename_class(session, self.loader.encoder_of(session), label, to)
+        raise InputError("Say what to rename: an expert or a class.")
+
+    def require_approval(self, required: bool = True) -> None:
+        """Hold each new version until `accept` or `reject`. Meanwhile the one before goes on answering."""
+        with self.store.writing() as session:
+            approval.require(session, required)
+
+    def accept(self) -> None:
+        """Let the held versions answer."""
+        with self.store.writing() as session:
+            approval.accept(session)
+
+    def reject(self) -> Version:
+        """Undo the held versions."""
+        with self.store.writing() as session:
+            return approval.reject(session)
 
     def panel(self) -> Panel:
-        """The newest version's experts and router, for code that works on taps."""
-        with self._store.reading() as session:
-            panel = self._loader.newest(session)
+        """The experts and router that answer, for code that works on taps."""
+        panel = self.loader.without_waiting(self.store)
         panel.require_experts()
         return panel
 
@@ -218,7 +241,11 @@ class Model:
         seen = self.encoder.with_maps(panel.reads_maps).see(frame)
         if isinstance(seen, Unreadable):
             return seen
-        verdict = panel.decide(seen.taps) if expert is None else panel.ask(panel.find(expert), seen.taps)
+        verdict = (
+            panel.decide(seen.taps)
+            if expert is None
+            else panel.ask(existing("expert", expert, panel.experts), seen.taps)
+        )
         return seen, verdict.prediction(seen.frame)
 
     def _judge_all(

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from budwood.cli import demo, evaluate, history, predict, review, status, teach, watch
+from budwood.cli import demo, evaluate, history, predict, review, serve, status, teach, watch
 from budwood.cli.terminal import say
 from budwood.core.errors import BudwoodError
 
@@ -50,10 +50,13 @@ for command in (
     evaluate.evaluate,
     watch.watch,
     review.review,
+    serve.serve,
     status.status,
     history.log,
     history.undo,
     history.forget,
+    history.rename,
+    history.approve,
 ):
     app.command()(command)
 

@@ -1,4 +1,4 @@
-"""`budwood log`, `undo` and `forget`."""
+"""`budwood log`, `undo`, `forget`, `rename` and `approve`."""
 
 import dataclasses
 import sys
@@ -64,6 +64,52 @@ def forget(
     if expert is None and label is None and image is None:
         raise typer.BadParameter("Say what to forget: --expert, --class or --image.")
     _print(budwood.open(model, create=False).forget(expert=expert, label=label, image=image))
+
+
+def rename(
+    model: ModelArgument,
+    to: Annotated[str, typer.Option(metavar="NAME", help="The new name. If it is taken, the two are merged.")],
+    expert: Annotated[str | None, typer.Option(metavar="NAME", help="An expert.")] = None,
+    label: Annotated[str | None, typer.Option("--class", "--label", metavar="NAME", help="A class.")] = None,
+) -> None:
+    """Rename or merge classes or experts.
+
+    \b
+    Examples:
+      budwood rename line --expert scene-2 --to dusk
+      budwood rename line --class craked --to cracked
+    """
+    if (expert is None) == (label is None):
+        raise typer.BadParameter("Say what to rename: --expert or --class.")
+    _print(budwood.open(model, create=False).rename(to, expert=expert, label=label))
+
+
+def approve(
+    model: ModelArgument,
+    reject: Annotated[bool, typer.Option("--reject", help="Undo the held versions.")] = False,
+    required: Annotated[
+        bool | None, typer.Option("--require/--no-require", help="Turn approval mode on or off.")
+    ] = None,
+) -> None:
+    """Accept the versions that approval mode is holding.
+
+    In approval mode a new version does not answer until someone accepts it.
+
+    \b
+    Examples:
+      budwood approve line --require
+      budwood approve line
+      budwood approve line --reject
+    """
+    opened = budwood.open(model, create=False)
+    if reject:
+        opened.reject()
+    if required is not None:
+        opened.require_approval(required)
+    elif not reject:
+        opened.accept()
+    status = opened.status()
+    print(f"Version {status.serving} is answering. Approval mode is {'on' if status.approval else 'off'}.")
 
 
 def _print(version: budwood.Version) -> None:

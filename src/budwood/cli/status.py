@@ -32,6 +32,8 @@ def status(
         print(json.dumps(dataclasses.asdict(found)))
         return
     print(f"Version {found.version}, encoder {found.encoder}, {found.size / 1e6:.1f} MB on disk.")
+    if found.serving != found.version:
+        print(f"Version {found.serving} is answering; later ones are held for `budwood approve`.")
     waiting = f"; {count(found.waiting_answers, 'answer')} not yet learned" if found.waiting_answers else ""
     print(f"{count(found.open_questions, 'open question')}{waiting}.\n")
     print_table(

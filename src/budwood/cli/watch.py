@@ -3,9 +3,8 @@
 import enum
 import sys
 import time
-from collections import Counter, deque
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated
+from collections import Counter
+from typing import Annotated
 
 import typer
 
@@ -15,9 +14,6 @@ from budwood.cli.terminal import SOME_UNREADABLE, ModelArgument, TableOrLines, p
 from budwood.core.names import count, fold
 from budwood.core.settings import WatchSettings
 from budwood.outputs import rows
-
-if TYPE_CHECKING:
-    from budwood.images.frames import Frame
 
 DEFAULTS = WatchSettings()
 
@@ -69,20 +65,12 @@ def watch(
       budwood watch line recording.csv --replay
       budwood watch line recording.csv --replay --loop ear --buffer 400
     """
-    from budwood.images.sources import count_frames, read_frames
+    from budwood.images.sources import count_frames
 
     opened = budwood.open(model, create=False)
-    frames, total = read_frames(source, labelled=replay), count_frames([source])
-    truths: deque[str | None] = deque()  # of the frames that have been read and not yet answered
-
-    def noting_labels() -> Iterator["Frame"]:
-        for frame in frames:
-            truths.append(frame.label)
-            yield frame
-
     named = method or ("ear" if loop is Loop.ear else None)
     events = opened.watch(
-        noting_labels(),
+        source,
         replay=replay,
         routing=routing.value if routing else None,
         alarm_budget=alarm_budget,
@@ -97,16 +85,14 @@ def watch(
     lines = format is TableOrLines.jsonl
     writer = rows.JsonLines(sys.stdout) if lines else rows.Aligned(sys.stdout, status.classes, experts)
     tally, start = Counter[str](), time.monotonic()
-    with progress("Watching", total, beside_results=True) as advance:
+    with progress("Watching", count_frames([source]), beside_results=True) as advance:
         for event in events:
             writer.write(rows.event_row(event))
             tally["blank" if event.blank else event.kind] += 1
-            if event.prediction or (event.problem and not event.blank):
-                truth = truths.popleft()
-                advance(event.frame + 1)
-                if event.prediction and truth:
-                    tally["labelled"] += 1
-                    tally["right"] += fold(truth) == fold(event.prediction.label)
+            advance(event.frame + 1)
+            if event.prediction and event.truth:
+                tally["labelled"] += 1
+                tally["right"] += fold(event.truth) == fold(event.prediction.label)
 
     rate = tally["prediction"] / (time.monotonic() - start)
     counted = f"{count(tally['change'], 'change')}, {count(tally['question'], 'question')}"

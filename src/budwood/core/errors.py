@@ -17,5 +17,13 @@ class ModelError(BudwoodError):
     """A model folder cannot be opened or changed, or does not know enough to answer."""
 
 
+class BusyError(ModelError):
+    """Another writer has the model just now."""
+
+
+class UntaughtError(ModelError):
+    """The model has no expert yet."""
+
+
 class EncoderError(BudwoodError):
     """An encoder is unknown, or its weights cannot be had."""

@@ -1,7 +1,7 @@
 """Class and expert names as people type them."""
 
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from budwood.core.errors import InputError
 
@@ -36,6 +36,14 @@ class Spellings:
         if len(text) > LONGEST_NAME:
             raise InputError(f"The name {text[:20]!r}... is longer than {LONGEST_NAME} characters.")
         return self._first.setdefault(fold(text), text)
+
+
+def existing(kind: str, name: str, known: Collection[str]) -> str:
+    """The name of a class or an expert, as the model spells it."""
+    spelled = Spellings(known)(name)
+    if spelled not in known:
+        raise InputError(f"There is no {kind} {name!r}; this model has {listing(known)}.")
+    return spelled
 
 
 def count(number: int, noun: str) -> str:

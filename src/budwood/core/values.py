@@ -60,7 +60,7 @@ class Version:
 
     number: int
     time: str  # ISO 8601, UTC
-    action: str  # teach, learn, forget or undo
+    action: str  # teach, learn, edit, forget or undo
     summary: str
 
 
@@ -83,6 +83,7 @@ class Event:
     kind: Literal["prediction", "change", "question", "learned", "source"]
     frame: int
     prediction: Prediction | None = None
+    truth: str | None = None  # with a prediction: the label that its folder or table gives the frame
     change: Change | None = None
     question: Question | None = None
     learned: Learned | None = None
@@ -113,6 +114,8 @@ class Status:
     open_questions: int
     waiting_answers: int  # given, but not yet learned
     size: int  # bytes on disk
+    serving: int  # the version that answers; below `version` while newer ones are held
+    approval: bool  # whether new versions are held until someone accepts them
 
 
 Oracle = Callable[[list[Question]], Sequence[str | None]]

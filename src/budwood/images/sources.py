@@ -16,7 +16,7 @@ from budwood.images.folders import VIDEOS, folder_files, refuse_splits
 from budwood.images.frames import Frame, ImageLike
 from budwood.images.tables import TABLES, Row, table_rows
 
-Inputs = ImageLike | Iterable[ImageLike | Frame]
+Inputs = ImageLike | Frame | Iterable[ImageLike | Frame]
 
 
 class _NoPicturesError(InputError):

@@ -35,11 +35,11 @@ def as_question(session: Session, asked: Asked) -> Question:
 def record_answers(store: Store, answers: Mapping[int, object]) -> None:
     """Save labels by question number; None skips a question. They are safe on disk when this returns."""
     with store.writing() as session:
-        waiting = session.inbox.questions(status="answered")
+        waiting = session.inbox.unlearned()
         spelled = Spellings([*known_classes(session), *(str(asked.label) for asked in waiting)])
         for number, label in answers.items():
             found = session.inbox.questions(id=number)
-            if not found or found[0].status not in ("open", "answered"):
+            if not found or found[0].status not in ("open", "answered", "refused"):
                 raise InputError(f"Question {number} is not open; `budwood review` lists those that are.")
             if label is None:
                 session.inbox.mark_question(number, "skipped", None)
@@ -53,7 +53,6 @@ def dismiss(session: Session, change: int) -> None:
     session.inbox.mark_change(change, "dismissed")
     for asked in session.inbox.questions(change=change, status="open"):
         session.inbox.mark_question(asked.id, "skipped", None)
-        session.pictures.release([asked.digest])
     for old in session.inbox.changes("dismissed")[:-MOST_DISMISSED]:
         settle(session, old)
 
@@ -61,13 +60,14 @@ def dismiss(session: Session, change: int) -> None:
 def settle(session: Session, change: int) -> None:
     """Ask no more about a change."""
     session.inbox.mark_change(change, "settled")
-    session.pictures.release(session.inbox.take_glimpses(change))
+    skipped = [asked.digest for asked in session.inbox.questions(change=change, status="skipped")]
+    session.pictures.release(session.inbox.take_glimpses(change) + skipped)
 
 
 def learn_answers(store: Store, loader: PanelLoader, only: int | None = None) -> list[Learned]:
     """Make one version for each change that has answers waiting."""
     with store.reading() as session:
-        changes = {asked.change for asked in session.inbox.questions(status="answered")}
+        changes = {asked.change for asked in session.inbox.unlearned()}
     results = []
     for change in sorted(changes if only is None else changes & {only}):
         try:
@@ -76,12 +76,15 @@ def learn_answers(store: Store, loader: PanelLoader, only: int | None = None) ->
                 if learned := _learn(session, loader, change):
                     results.append(learned)
         except _FailedCheckError as failure:
+            with store.writing() as session:  # they are tried again with the next round's
+                for asked in session.inbox.questions(change=change, status="answered"):
+                    session.inbox.mark_question(asked.id, "refused", asked.label)
             results.append(Learned(head, "", "unchanged", str(failure)))
     return results
 
 
 def _learn(session: Session, loader: PanelLoader, change: int) -> Learned | None:
-    waiting = session.inbox.questions(change=change, status="answered")
+    waiting = session.inbox.unlearned(change=change)
     if not waiting:  # another process got there first
         return None
     parts, known = expert_parts(session), known_classes(session)

@@ -1,7 +1,7 @@
 """Taking things back: forgetting, and returning to an earlier version."""
 
 from budwood.core.errors import InputError, ModelError
-from budwood.core.names import Spellings, count, listing
+from budwood.core.names import count, existing
 from budwood.core.values import Version
 from budwood.encoders.encoder import Encoder
 from budwood.learning.answers import settle
@@ -15,15 +15,8 @@ def forget(
     session: Session, encoder: Encoder, expert: str | None, label: str | None, image: tuple[str, str | None] | None
 ) -> Version:
     """Drop the examples that match everything given. `image` is a source, and its digest if it could be read."""
-    match: dict[str, str] = {}
-    for column, kind, name, known in (
-        ("expert", "expert", expert, expert_parts(session)),
-        ("label", "class", label, known_classes(session)),
-    ):
-        if name is not None:
-            match[column] = Spellings(known)(name)
-            if match[column] not in known:
-                raise InputError(f"There is no {kind} {name!r}; this model has {listing(known)}.")
+    match = {} if expert is None else {"expert": existing("expert", expert, expert_parts(session))}
+    match |= {} if label is None else {"label": existing("class", label, known_classes(session))}
     words = [f"class {match['label']!r}"] if "label" in match else []
     words += [f"expert {match['expert']!r}"] if "expert" in match else []
     if image:
@@ -54,7 +47,9 @@ def undo(session: Session, to: int | None) -> Version:
     if not 0 <= target <= head:
         raise InputError(f"There is no version {target}; the newest is {head}.")
     session.history.restore(target)
-    for change in session.inbox.changes("open"):  # they were judged against a model that is no longer there
+    if (approved := session.history.approved()) is not None and target <= approved:
+        session.history.approve(head + 1)  # going back needs no approval
+    for change in session.inbox.changes("open"):  # those judged against a model that is no longer there
         if session.inbox.version_of(change) > target:
             settle(session, change)
     return session.history.describe(f"Went back to version {target}.")

@@ -1,11 +1,14 @@
 """Reading a version's experts and router from the store."""
 
+import contextlib
+
+from budwood.core.errors import BusyError
 from budwood.encoders.encoder import Encoder
 from budwood.experts import expert_kind
 from budwood.experts.contract import Expert
 from budwood.routing.panel import Panel
 from budwood.routing.router import Router
-from budwood.store.database import Session
+from budwood.store.database import Session, Store
 from budwood.store.parts import Part
 
 ROUTER = ""  # the router's name among the parts; no expert can have it
@@ -21,7 +24,7 @@ class PanelLoader:
     """Loads versions of one model, reading only the experts that the newest panel lacks."""
 
     def __init__(self, encoder: Encoder) -> None:
-        self.encoder = encoder  # right for the panel that `newest` last gave
+        self.encoder = encoder  # right for the panel that `serving` last gave
         self._newest: tuple[Panel | None, dict[tuple[str, str], Expert]] = None, {}
 
     def encoder_of(self, session: Session) -> Encoder:
@@ -33,12 +36,27 @@ class PanelLoader:
                 self.encoder = Encoder.from_record(record, graph)
         return self.encoder
 
-    def newest(self, session: Session) -> Panel:
+    def serving(self, session: Session) -> Panel:
+        """The panel that answers: the newest, unless that is held for approval."""
         panel, _ = self._newest
         self.encoder_of(session)
-        if panel is None or panel.version != session.history.head():
-            panel, _ = self._newest = self._load(session, session.history.head())
+        if panel is None or panel.version != session.history.serving():
+            panel, _ = self._newest = self._load(session, session.history.serving())
         return panel
+
+    def without_waiting(self, store: Store) -> Panel:
+        """The same, but while a writer shuts readers out, the panel from before goes on answering."""
+        panel, _ = self._newest
+        if panel is None or not panel.experts:
+            with store.reading() as session:
+                return self.serving(session)
+        with contextlib.suppress(BusyError), store.reading(patience=0.05) as session:
+            return self.serving(session)
+        return panel
+
+    def newest(self, session: Session) -> Panel:
+        serving = self.serving(session)
+        return serving if serving.version == session.history.head() else self.at(session, session.history.head())
 
     def at(self, session: Session, version: int) -> Panel:
         return self._load(session, version)[0]

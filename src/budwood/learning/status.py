@@ -12,7 +12,8 @@ PROVISIONAL_BELOW = 20  # distinct images
 def summarise(store: Store, loader: PanelLoader, encoder: str) -> Status:
     with store.reading() as session:
         panel, parts, counts = loader.newest(session), expert_parts(session), session.examples.counts()
-        open_questions, waiting = (len(session.inbox.questions(status=s)) for s in ("open", "answered"))
+        open_questions, waiting = len(session.inbox.questions(status="open")), len(session.inbox.unlearned())
+        serving, approval = session.history.serving(), session.history.approved() is not None
     experts = tuple(
         ExpertStatus(
             name,
@@ -25,4 +26,6 @@ def summarise(store: Store, loader: PanelLoader, encoder: str) -> Status:
         for name, expert in panel.experts.items()
     )
     classes = dict(sorted(sum(map(Counter, counts.values()), Counter[str]()).items()))
-    return Status(panel.version, encoder, classes, experts, open_questions, waiting, store.file.stat().st_size)
+    return Status(
+        panel.version, encoder, classes, experts, open_questions, waiting, store.file.stat().st_size, serving, approval
+    )

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from budwood.core.errors import InputError, ModelError
-from budwood.core.names import Spellings, listing
+from budwood.core.errors import UntaughtError
 from budwood.core.taps import Floats, Taps, softmax
 from budwood.core.values import Prediction
 from budwood.experts.contract import Expert, Judgement
@@ -49,14 +48,7 @@ class Panel:
 
     def require_experts(self) -> None:
         if not self.experts:
-            raise ModelError("This model has not been taught anything yet; start with `budwood teach`.")
-
-    def find(self, name: str) -> str:
-        """An expert's name as the model spells it."""
-        spelled = Spellings(self.experts)(name)
-        if spelled not in self.experts:
-            raise InputError(f"There is no expert {name!r}; this model has {listing(self.experts)}.")
-        return spelled
+            raise UntaughtError("This model has not been taught anything yet; start with `budwood teach`.")
 
     def evidence(self, taps: Taps) -> Floats:
         """Log-odds of each expert for one image, with the likeliest at 0. Without a router, the least surprised is."""

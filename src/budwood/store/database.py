@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from budwood.core.errors import ModelError
+from budwood.core.errors import BusyError, ModelError
 from budwood.store.examples import Examples
 from budwood.store.history import History, now
 from budwood.store.inbox import Inbox
@@ -14,6 +14,7 @@ from budwood.store.parts import Parts
 from budwood.store.pictures import Pictures
 
 FILE = "model.sqlite"
+SETTINGS_FILE = "budwood.toml"  # `serve` looks for it in the model's folder
 FORMAT = 1
 APPLICATION_ID = 0x42554457  # "BUDW"
 PATIENCE = 600.0  # seconds to wait for another writer
@@ -76,7 +77,7 @@ class Store:
             if application == APPLICATION_ID:
                 return True
         if self.folder.is_dir():
-            names = [name for name in os.listdir(self.folder) if not name.startswith(".")]
+            names = [name for name in os.listdir(self.folder) if not name.startswith(".") and name != SETTINGS_FILE]
             if not [name for name in names if not name.startswith(FILE) or (self.folder / name).stat().st_size]:
                 return False
         elif not self.folder.exists():
@@ -112,19 +113,30 @@ class Store:
             self.folder.rmdir()
 
     @contextmanager
-    def session(self) -> Iterator[Session]:
+    def session(self, patience: float = PATIENCE) -> Iterator[Session]:
         try:
             address = f"{self.file.absolute().as_uri()}?mode=rw"  # read-only where the file is
-            with closing(sqlite3.connect(address, PATIENCE, isolation_level=None, uri=True)) as connection:
+            with closing(sqlite3.connect(address, patience, isolation_level=None, uri=True)) as connection:
                 connection.execute("PRAGMA foreign_keys = ON")
                 connection.execute("PRAGMA synchronous = EXTRA")  # a commit outlives a power cut
+                connection.execute("PRAGMA cache_spill = 8192")  # pages; readers are shut out only beyond these
                 yield Session(connection)
         except sqlite3.Error as error:
+            if getattr(error, "sqlite_errorname", "") == "SQLITE_BUSY":
+                raise BusyError(f"{self.folder} is being changed by something else; try again.") from error
             raise ModelError(f"{self.file} cannot be used: {error}.") from error
 
+    def busy(self) -> bool:
+        """Whether a writer would have to wait."""
+        try:
+            with self.session(patience=0) as session, session.writing():
+                return False
+        except BusyError:
+            return True
+
     @contextmanager
-    def reading(self) -> Iterator[Session]:
-        with self.session() as session, session.reading():
+    def reading(self, patience: float = PATIENCE) -> Iterator[Session]:
+        with self.session(patience) as session, session.reading():
             yield session
 
     @contextmanager

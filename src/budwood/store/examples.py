@@ -4,6 +4,7 @@ import sqlite3
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from budwood.store.history import AT_VERSION
 from budwood.store.parts import HEAD
 
 COLUMNS = "digest, expert, label, source, change"
@@ -35,6 +36,22 @@ class Examples:
             counts.setdefault(expert, {})[label] = number
         return counts
 
+    def changed_by(self, version: int) -> tuple[list[Example], list[Example]]:
+        """The labelled examples that a version added, and those that it removed."""
+        sql = f"SELECT {COLUMNS} FROM examples WHERE label IS NOT NULL AND {{}} = ?"
+        added, removed = (
+            {Example(*row) for row in self._run(sql.format(column), (version,))} for column in ("added", "removed")
+        )
+        return sorted(added - removed), sorted(removed - added)
+
+    def page(self, label: str | None, expert: str | None, offset: int, limit: int) -> tuple[int, list[Example]]:
+        """How many labelled examples match, and some of them, newest first."""
+        match = "FROM examples WHERE removed IS NULL AND label = coalesce(?, label) AND expert = coalesce(?, expert)"
+        rows = self._run(
+            f"SELECT {COLUMNS} {match} ORDER BY rowid DESC LIMIT ? OFFSET ?", (label, expert, limit, offset)
+        )
+        return self._run(f"SELECT count(*) {match}", (label, expert)).fetchone()[0], [Example(*row) for row in rows]
+
     def add(self, examples: Iterable[Example]) -> None:
         """A labelled example replaces what its expert had for that image; an unlabelled one replaces nothing."""
         for example in examples:
@@ -56,8 +73,8 @@ class Examples:
         )
         return [digest for (digest,) in self._run(sql, (expert, keep))]
 
-    def expert_of(self, change: int) -> str | None:
-        """The expert that holds a change's answers."""
-        sql = "SELECT expert FROM examples WHERE change = ? AND label IS NOT NULL AND removed IS NULL LIMIT 1"
-        row = self._run(sql, (change,)).fetchone()
+    def expert_of(self, change: int, version: int) -> str | None:
+        """The expert that holds a change's answers in this version."""
+        sql = f"SELECT expert FROM examples WHERE change = :change AND label IS NOT NULL AND {AT_VERSION} LIMIT 1"
+        row = self._run(sql, {"change": change, "version": version}).fetchone()
         return row[0] if row else None

@@ -20,6 +20,23 @@ class History:
     def head(self) -> int:
         return int(self._run("SELECT max(number) FROM versions").fetchone()[0])
 
+    def approved(self) -> int | None:
+        """The last version that was accepted, in approval mode."""
+        row = self._run("SELECT version FROM approval").fetchone()
+        return int(row[0]) if row else None
+
+    def approve(self, version: int | None) -> None:
+        """Hold the versions after this one; None ends approval mode."""
+        self._run("DELETE FROM approval")
+        if version is not None:
+            self._run("INSERT INTO approval VALUES (?)", (version,))
+
+    def serving(self) -> int:
+        """The version that answers."""
+        return int(
+            self._run("SELECT coalesce((SELECT version FROM approval), max(number)) FROM versions").fetchone()[0]
+        )
+
     def log(self) -> list[Version]:
         rows = self._run("SELECT number, time, action, summary FROM versions WHERE number > 0 ORDER BY number")
         return [Version(*row) for row in rows]
@@ -35,7 +52,10 @@ class History:
         return head + 1
 
     def describe(self, summary: str) -> Version:
-        """Say what the newest version changed."""
+        """Say what the newest version changed. It is not held for approval if nothing else could answer."""
+        anything = self._run(f"SELECT 1 FROM parts WHERE {AT_VERSION}", {"version": self.serving()}).fetchall()
+        if self.approved() is not None and not anything:
+            self.approve(self.head())
         sql = "UPDATE versions SET summary = ? WHERE number = ? RETURNING number, time, action, summary"
         return Version(*self._run(sql, (summary, self.head())).fetchall()[0])
 

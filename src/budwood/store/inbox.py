@@ -8,7 +8,8 @@ from budwood.core.settings import Plan
 from budwood.store.history import now
 
 ChangeStatus = Literal["open", "settled", "dismissed"]
-QuestionStatus = Literal["open", "skipped", "answered", "learned"]
+QuestionStatus = Literal["open", "skipped", "answered", "refused", "learned"]
+PICTURED_CHANGES = 50
 
 
 class Asked(NamedTuple):
@@ -22,17 +23,37 @@ class Asked(NamedTuple):
     label: str | None
 
 
+class Alarm(NamedTuple):
+    id: int
+    time: str
+    camera: str
+    status: ChangeStatus
+    has_before: bool
+
+
 class Inbox:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._run = connection.execute
 
-    def open_change(self, version: int, status: ChangeStatus, plan: Plan) -> int:
-        sql = "INSERT INTO changes (version, time, status, plan) VALUES (?, ?, ?, ?) RETURNING id"
-        return int(self._run(sql, (version, now(), status, plan.to_json())).fetchall()[0][0])
+    def open_change(self, version: int, camera: str, before: bytes | None, plan: Plan) -> int:
+        sql = "INSERT INTO changes (version, time, camera, before, status, plan) VALUES (?, ?, ?, ?, 'open', ?)"
+        change = self._run(sql, (version, now(), camera, before, plan.to_json())).lastrowid or 0
+        self._run("UPDATE changes SET before = NULL WHERE id = ?", (change - PICTURED_CHANGES,))
+        return change
 
-    def changes(self, status: ChangeStatus) -> list[int]:
+    def changes(self, status: ChangeStatus, camera: str | None = None) -> list[int]:
         """Oldest first."""
-        return [row[0] for row in self._run("SELECT id FROM changes WHERE status = ? ORDER BY id", (status,))]
+        sql = "SELECT id FROM changes WHERE status = ? AND camera = coalesce(?, camera) ORDER BY id"
+        return [row[0] for row in self._run(sql, (status, camera))]
+
+    def latest_changes(self) -> list[Alarm]:
+        """Newest first."""
+        sql = "SELECT id, time, camera, status, before IS NOT NULL FROM changes ORDER BY id DESC LIMIT ?"
+        return [Alarm(*row) for row in self._run(sql, (PICTURED_CHANGES,))]
+
+    def picture_before(self, change: int) -> bytes | None:
+        row = self._run("SELECT before FROM changes WHERE id = ?", (change,)).fetchone()
+        return row[0] if row else None
 
     def version_of(self, change: int) -> int:
         return int(self._run("SELECT version FROM changes WHERE id = ?", (change,)).fetchone()[0])
@@ -63,6 +84,14 @@ class Inbox:
         """Those with these field values, oldest first."""
         tests = " AND ".join(f"{column} = :{column}" for column in equal)
         return [Asked(*row) for row in self._run(f"SELECT * FROM questions WHERE {tests} ORDER BY id", equal)]
+
+    def unlearned(self, **equal: str | int) -> list[Asked]:
+        """Answers that are in no version yet."""
+        return self.questions(status="refused", **equal) + self.questions(status="answered", **equal)
+
+    def rename_class(self, name: str, to: str) -> None:
+        self._run("UPDATE questions SET suggestion = ? WHERE suggestion = ? AND status = 'open'", (to, name))
+        self._run("UPDATE questions SET label = ? WHERE label = ? AND status != 'learned'", (to, name))
 
     def mark_question(self, question: int, status: QuestionStatus, label: str | None) -> None:
         self._run("UPDATE questions SET status = ?, label = ? WHERE id = ?", (status, label, question))

@@ -48,5 +48,11 @@ class Parts:
         self._run("INSERT OR IGNORE INTO blobs VALUES (?, ?)", (digest, data))
         self._run(f"INSERT INTO parts VALUES (?, ?, ?, ?, {HEAD}, NULL)", (name, method, json.dumps(facts), digest))
 
+    def rename(self, part: Part, to: str) -> None:
+        self.drop(part.name)
+        self._run(
+            f"INSERT INTO parts VALUES (?, ?, ?, ?, {HEAD}, NULL)", (to, part.method, json.dumps(part.facts), part.blob)
+        )
+
     def drop(self, name: str) -> None:
         self._run(f"UPDATE parts SET removed = {HEAD} WHERE name = ? AND removed IS NULL", (name,))

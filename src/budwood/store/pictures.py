@@ -26,6 +26,9 @@ class Pictures:
     def replace_taps(self, digest: str, taps: Taps) -> None:
         self._run("UPDATE taps SET early = ?, late = ? WHERE digest = ?", (*_row(digest, taps)[1:], digest))
 
+    def has_image(self, digest: str) -> bool:
+        return bool(self._run("SELECT 1 FROM images WHERE digest = ?", (digest,)).fetchall())
+
     def image(self, digest: str) -> bytes:
         return bytes(self._run("SELECT data FROM images WHERE digest = ?", (digest,)).fetchone()[0])
 
@@ -40,10 +43,11 @@ class Pictures:
         return Taps(arrays[0], arrays[1])
 
     def release(self, digests: Iterable[str]) -> None:
-        """Delete those that no version, glimpse or question needs."""
+        """Delete those that no version, glimpse or question needs. A skip can be undone until its change settles."""
         labelled = (
             "EXISTS (SELECT 1 FROM examples WHERE digest = :d AND label IS NOT NULL) "
-            "OR EXISTS (SELECT 1 FROM questions WHERE digest = :d AND status != 'skipped')"
+            "OR EXISTS (SELECT 1 FROM questions WHERE digest = :d AND (status != 'skipped' "
+            "OR change IN (SELECT id FROM changes WHERE status != 'settled')))"
         )
         seen = "EXISTS (SELECT 1 FROM examples WHERE digest = :d) OR EXISTS (SELECT 1 FROM glimpses WHERE digest = :d)"
         for digest in digests:

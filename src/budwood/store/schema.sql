@@ -14,6 +14,11 @@ CREATE TABLE versions (
     summary TEXT NOT NULL
 );
 
+-- In approval mode this has one row: the version that answers, while later ones are held.
+CREATE TABLE approval (
+    version INTEGER NOT NULL REFERENCES versions
+);
+
 CREATE TABLE images (
     digest TEXT PRIMARY KEY,
     data BLOB NOT NULL  -- a picture file
@@ -57,6 +62,8 @@ CREATE TABLE changes (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     version INTEGER NOT NULL REFERENCES versions,  -- the one that raised the alarm
     time TEXT NOT NULL,
+    camera TEXT NOT NULL,  -- the source's name in `serve`; empty in `watch`
+    before BLOB,  -- a picture file of the last familiar frame, kept for the latest changes
     status TEXT NOT NULL CHECK (status IN ('open', 'settled', 'dismissed')),
     plan TEXT NOT NULL  -- JSON: how its answers are to be learned
 );
@@ -76,7 +83,7 @@ CREATE TABLE questions (
     frame INTEGER NOT NULL,
     source TEXT NOT NULL,
     suggestion TEXT NOT NULL,
-    status TEXT NOT NULL CHECK (status IN ('open', 'skipped', 'answered', 'learned')),
+    status TEXT NOT NULL CHECK (status IN ('open', 'skipped', 'answered', 'refused', 'learned')),  -- refused by the check
     label TEXT
 );
 CREATE INDEX questions_by_change ON questions (change);

@@ -46,6 +46,7 @@ class Episode:
     known: dict[str, tuple[str, ...]]  # each expert's classes when the alarm was raised
     dismissed: bool = False
     expert: str | None = None  # the one that has learned its answers
+    held: bool = False  # they are learned, in a version that awaits approval
     first_taps: Taps | None = None  # its first frames, until it has an expert
     asked: list[Asked] = field(default_factory=list)
     buffer: deque[Glimpse] = field(default_factory=lambda: deque(maxlen=BUFFER))
@@ -70,7 +71,7 @@ class Episode:
 
     @property
     def waiting(self) -> bool:
-        return any(question.status == "open" for question in self.asked)
+        return self.held or any(question.status in ("open", "answered") for question in self.asked)
 
     @property
     def easy(self) -> bool:

@@ -1,11 +1,12 @@
 """The learning half of a watch: changes, rounds of questions, and new versions."""
 
+import contextlib
 import dataclasses
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 
-from budwood.core.errors import InputError
+from budwood.core.errors import BusyError, InputError
 from budwood.core.settings import WatchSettings
 from budwood.core.taps import Taps
 from budwood.core.values import Event, Learned, Oracle, Question, Unreadable
@@ -14,7 +15,7 @@ from budwood.images.frames import Frame
 from budwood.learning.answers import as_question, dismiss, learn_answers, record_answers, settle
 from budwood.learning.panels import PanelLoader
 from budwood.routing.panel import Panel
-from budwood.store.database import Session, Store
+from budwood.store.database import PATIENCE, Session, Store
 from budwood.stream.episode import GATHERING, BufferEpisode, Episode, Glimpse
 
 POLL_SECONDS = 0.5
@@ -25,7 +26,10 @@ MOST_BUFFERS = 4
 class Learner:
     """Keeps one stream in step with the store, which `review`, `teach` or `undo` may change at any time."""
 
-    def __init__(self, store: Store, loader: PanelLoader, oracle: Oracle | None, settings: WatchSettings) -> None:
+    def __init__(
+        self, store: Store, loader: PanelLoader, oracle: Oracle | None, settings: WatchSettings, camera: str = ""
+    ) -> None:
+        self._camera = camera  # each camera has changes of its own
         self._store, self._loader, self._oracle, self._settings = store, loader, oracle, settings
         self._episodes: dict[int, Episode] = {}
         self._polled = 0.0
@@ -53,8 +57,9 @@ class Learner:
         """Take up any version that was made elsewhere."""
         if time.monotonic() - self._polled < POLL_SECONDS:
             return
-        before = self.panel
-        self._refresh()
+        before, self._polled = self.panel, time.monotonic()
+        with contextlib.suppress(BusyError):
+            self._refresh(patience=0)
         if self.panel.version != before.version:
             with self._store.reading() as session:
                 summary = session.history.log()[self.panel.version - 1].summary
@@ -67,6 +72,10 @@ class Learner:
                 summary,
             )
             yield Event("learned", frame, learned=learned)
+
+    def must_wait(self) -> bool:
+        """Whether writing now would hold up the frames. With an oracle they wait, so that a run can be repeated."""
+        return self._oracle is None and self._store.busy()
 
     def learning_experts(self) -> list[str]:
         """The experts that are still being taught a change."""
@@ -88,11 +97,13 @@ class Learner:
                 return True
         return False
 
-    def begin(self, glimpses: Sequence[Glimpse], *, real: bool) -> None:
-        """Start on a new change."""
+    def begin(self, glimpses: Sequence[Glimpse], before: Sighting | None, *, real: bool) -> None:
+        """Start on a new change. `before` is the last familiar frame."""
         crowded = sum(episode.waiting for episode in self._episodes.values()) >= MOST_UNANSWERED
         with self._store.writing() as session:
-            change = session.inbox.open_change(self.panel.version, "open", self._settings.plan)
+            change = session.inbox.open_change(
+                self.panel.version, self._camera, before.keep().data if before else None, self._settings.plan
+            )
             for glimpse in glimpses:
                 session.pictures.put(glimpse.kept.digest, glimpse.taps)
             session.inbox.add_glimpses(change, (glimpse.kept.digest for glimpse in glimpses))
@@ -109,8 +120,10 @@ class Learner:
         """The change that has just begun, while it is filling its first round."""
         return next((episode for episode in self._episodes.values() if episode.gathering), None)
 
-    def ask_if_due(self, frame: int) -> Iterator[Event]:
+    def ask_if_due(self, frame: int, *, last: bool = False) -> Iterator[Event]:
         for episode in [episode for episode in self._episodes.values() if episode.due]:
+            if not last and self.must_wait():
+                return
             picks = episode.pick(self.panel, self._loader.encoder)
             with self._store.writing() as session:
                 # Until answers give the change an expert, its first frames are all that is kept of it.
@@ -140,7 +153,10 @@ class Learner:
             raise InputError(
                 f"The oracle gave {len(labels)} answers to {len(questions)} questions; give None to skip one."
             )
-        record_answers(self._store, {q.id: label for q, label in zip(questions, labels, strict=True)})
+        answers = {question.id: label for question, label in zip(questions, labels, strict=True)}
+        if change is None:  # an earlier run's questions stay open if this oracle cannot answer them
+            answers = {number: label for number, label in answers.items() if label is not None}
+        record_answers(self._store, answers)
         yield from self._learn(frame, change)
 
     def _learn(self, frame: int, change: int | None) -> Iterator[Event]:
@@ -149,20 +165,23 @@ class Learner:
         for learned in results:
             yield Event("learned", frame, learned=learned)
 
-    def _refresh(self) -> Panel:
-        with self._store.reading() as session:
-            self.panel = self._loader.newest(session)
-            dismissed = session.inbox.changes("dismissed")
-            changes = sorted(dismissed + session.inbox.changes("open"))
+    def _refresh(self, patience: float = PATIENCE) -> Panel:
+        with self._store.reading(patience) as session:
+            self.panel = self._loader.serving(session)
+            dismissed = session.inbox.changes("dismissed", self._camera)
+            changes = sorted(dismissed + session.inbox.changes("open", self._camera))
             self._episodes = {change: self._episodes.get(change) or self._recall(session, change) for change in changes}
             for change, episode in self._episodes.items():
                 episode.dismissed = change in dismissed
                 episode.asked = session.inbox.questions(change=change)
-                episode.expert = session.examples.expert_of(change)
+                episode.expert = session.examples.expert_of(change, self.panel.version)
+                episode.held = not episode.expert and bool(session.examples.expert_of(change, session.history.head()))
                 if episode.expert and not episode.dismissed:
                     episode.first_taps = None
-                elif episode.first_taps is None and (glimpses := session.inbox.glimpses(change)):
-                    episode.first_taps = session.pictures.taps(glimpses)
+                elif episode.first_taps is None:  # a version that is held or undone has taken the glimpses
+                    learned = [asked.digest for asked in episode.asked if asked.status == "learned"]
+                    digests = session.inbox.glimpses(change) + learned
+                    episode.first_taps = session.pictures.taps(digests) if digests else None
         self._polled = time.monotonic()
         self.panel.require_experts()
         return self.panel
@@ -176,6 +195,8 @@ class Learner:
 
     def settle_finished(self) -> None:
         for episode in [episode for episode in self._episodes.values() if episode.finished]:
+            if self.must_wait():
+                return
             with self._store.writing() as session:
                 settle(session, episode.id)
             del self._episodes[episode.id]

@@ -41,6 +41,8 @@ class Watch:
         self._alarm = Cusum(settings.alarm_budget)
         self._repeats = Repeats()
         self._suspects: deque[_Suspect] = deque(maxlen=MOST_SUSPECTS)  # distinct, since the alarm last rested
+        self._calm: Sighting | None = None  # the last frame at which the alarm rested
+        self._overdue = False  # the alarm has sounded, but the store was busy
         self._blank = False
 
     def run(self, sightings: Iterable[Sighting | Unreadable]) -> Iterator[Event]:
@@ -51,16 +53,18 @@ class Watch:
             if isinstance(seen, Unreadable):
                 yield Event("source", frame, problem=seen)
             else:
-                yield from self._step(frame, seen)
+                yield from self.step(frame, seen)
         if episode := self._learner.gathering():  # the stream ended just after an alarm
             episode.gathering = 0
-            yield from self._learner.ask_if_due(frame)
+        if self._settings.learn:
+            yield from self._learner.ask_if_due(frame, last=True)
 
-    def _step(self, frame: int, seen: Sighting) -> Iterator[Event]:
+    def step(self, frame: int, seen: Sighting) -> Iterator[Event]:
+        """One frame's prediction, and then whatever it sets off."""
         learner = self._learner
         panel, seen = learner.panel, learner.complete(seen)
         verdict = self._route.answer(panel, seen.taps, seen.frame.task)
-        yield Event("prediction", frame, prediction=verdict.prediction(seen.frame))
+        yield Event("prediction", frame, prediction=verdict.prediction(seen.frame), truth=seen.frame.label)
 
         if seen.blank and verdict.surprise > UNFAMILIAR_SURPRISE:  # a covered lens is reported, never learned
             if not self._blank:
@@ -99,7 +103,7 @@ class Watch:
             return
         yield Event("change", latest.frame, change=change)
         if self._settings.learn and (self._confirm is None or self._confirm(change)):
-            learner.begin([latest.glimpse()], real=True)
+            learner.begin([latest.glimpse()], None, real=True)
 
     def _monitor(self, latest: _Suspect) -> Iterator[Event]:
         learner, taps = self._learner, latest.seen.taps
@@ -116,13 +120,16 @@ class Watch:
         sounds = self._alarm.update(latest.verdict.surprise, 1 if distinct else COPY_WEIGHT)
         if distinct or (not self._suspects and not self._alarm.resting):
             self._suspects.append(latest)
-        if sounds:
-            yield from self._sound(latest)
-        elif self._alarm.resting:  # cleared: they belong to the situation that answered them
+        if self._alarm.resting:  # cleared: they belong to the situation that answered them
+            self._calm, self._overdue = latest.seen, False
             while self._suspects:
                 suspect = self._suspects.popleft()
                 if episode := learner.episode_of(suspect.verdict.expert):
                     episode.admit(suspect.glimpse())
+        elif sounds or self._overdue:
+            self._overdue = self._settings.learn and learner.must_wait()
+            if not self._overdue:
+                yield from self._sound(latest)
 
     def _sound(self, latest: _Suspect) -> Iterator[Event]:
         suspects = list(self._suspects)
@@ -140,4 +147,4 @@ class Watch:
         glimpses = [suspect.glimpse() for suspect in suspects]
         if not self._learner.absorb(glimpses):
             yield Event("change", latest.frame, change=change)
-            self._learner.begin(glimpses, real=self._confirm is None or self._confirm(change))
+            self._learner.begin(glimpses, self._calm, real=self._confirm is None or self._confirm(change))

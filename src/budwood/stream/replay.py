@@ -12,7 +12,9 @@ SETTLING = 50  # frames
 class Replay:
     """An oracle and a confirmer that read the `label` and `task` of the frames passing through."""
 
-    def __init__(self) -> None:
+    def __init__(self, whole: Iterable[Frame] = ()) -> None:
+        """`whole` is the recording again, read only if questions from an earlier run need frames still to come."""
+        self._whole = whole
         self._labels: dict[str, str | None] = {}  # by source
         self._runs: list[int] = []  # the frame at which each run of one task began
         self._confirmed: int | None = None
@@ -30,6 +32,8 @@ class Replay:
             raise InputError("A replay needs labels: give a folder of class folders, or a table with a 'label' column.")
 
     def answer(self, questions: list[Question]) -> list[str | None]:
+        if any(question.source not in self._labels for question in questions):
+            self._labels |= {frame.source: frame.label for frame in self._whole}
         return [self._labels.get(question.source) for question in questions]
 
     def confirm(self, change: Change) -> bool:

@@ -1,0 +1,86 @@
+"""Putting things right: renaming, merging, relabelling, and taking an answer back."""
+
+from collections.abc import Sequence
+
+from budwood.core.errors import InputError
+from budwood.core.names import Spellings, existing
+from budwood.core.values import Version
+from budwood.encoders.encoder import Encoder
+from budwood.learning.fitting import refit
+from budwood.learning.panels import expert_parts
+from budwood.learning.teaching import known_classes
+from budwood.store.database import Session
+from budwood.store.examples import Example
+
+
+def rename_class(session: Session, encoder: Encoder, name: str, to: str) -> Version:
+    known = known_classes(session)
+    name = existing("class", name, known)
+    to = Spellings(known - {name})(to)
+    if to == name:
+        raise InputError(f"The class is already called {to!r}.")
+    examples = session.examples.where(label=name)
+    session.inbox.rename_class(name, to)
+    _replace(session, encoder, examples, [example._replace(label=to) for example in examples])
+    return session.history.describe(
+        f"Merged class {name!r} into {to!r}." if to in known else f"Renamed class {name!r} to {to!r}."
+    )
+
+
+def rename_expert(session: Session, encoder: Encoder, name: str, to: str) -> Version:
+    """A renamed expert is not fitted again. In a merge, an image that both hold keeps the label it has in `to`."""
+    parts = expert_parts(session)
+    name = existing("expert", name, parts)
+    to = Spellings(parts.keys() - {name})(to)
+    if to == name:
+        raise InputError(f"The expert is already called {to!r}.")
+    examples = session.examples.where(expert=name)
+    taken = {example.digest for example in session.examples.where(expert=to) if example.label}
+    session.history.begin("edit")
+    session.examples.remove(examples)
+    session.examples.add(example._replace(expert=to) for example in examples if example.digest not in taken)
+    if to not in parts:
+        session.parts.rename(parts[name], to)
+    refit(session, encoder, dict.fromkeys([name, to] if to in parts else []))
+    return session.history.describe(
+        f"Merged expert {name!r} into {to!r}." if to in parts else f"Renamed expert {name!r} to {to!r}."
+    )
+
+
+def relabel(session: Session, encoder: Encoder, digest: str, label: str) -> Version:
+    examples = [example for example in session.examples.where(digest=digest) if example.label]
+    if not examples:
+        raise InputError("This model has no such example.")
+    label = Spellings(known_classes(session))(label)
+    _replace(session, encoder, examples, [example._replace(label=label) for example in examples])
+    return session.history.describe(
+        f"Changed the label of {examples[0].source} from {examples[0].label!r} to {label!r}."
+    )
+
+
+def reopen(session: Session, encoder: Encoder, question: int) -> None:
+    """Take back an answer or a skip. If it had been learned, a new version goes without it."""
+    found = session.inbox.questions(id=question)
+    if not found or not session.pictures.has_image(found[0].digest):
+        raise InputError(f"Question {question} cannot be opened again; its picture is no longer kept.")
+    (asked,) = found
+    session.inbox.mark_question(question, "open", None)
+    if learned := [e for e in session.examples.where(digest=asked.digest, change=asked.change) if e.label]:
+        _replace(session, encoder, learned, [])
+        session.history.describe(f"Took back the answer {asked.label!r} to question {question}.")
+
+
+def reopen_change(session: Session, encoder: Encoder, change: int) -> None:
+    """Take back "nothing changed"."""
+    if change not in session.inbox.changes("dismissed"):
+        raise InputError(f"Change {change} is not among those that were dismissed.")
+    session.inbox.mark_change(change, "open")
+    for asked in session.inbox.questions(change=change, status="skipped"):
+        reopen(session, encoder, asked.id)
+
+
+def _replace(session: Session, encoder: Encoder, old: Sequence[Example], new: Sequence[Example]) -> None:
+    session.history.begin("edit")
+    session.examples.remove(old)
+    session.examples.add(new)
+    refit(session, encoder, {example.expert: None for example in old}, withdrawn=old)

@@ -1,0 +1,1 @@
+"""`budwood serve`: cameras, the HTTP API and the review console."""

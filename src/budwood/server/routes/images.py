@@ -1,0 +1,103 @@
+"""Uploads: predict, teach, and the nearest examples."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Form, HTTPException, Request, UploadFile
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import JSONResponse
+
+from budwood.core.errors import ImageError, InputError
+from budwood.core.names import printable
+from budwood.core.taps import Taps
+from budwood.core.values import Learned, Prediction, Unreadable
+from budwood.images.frames import Frame
+from budwood.learning.explaining import nearest
+from budwood.outputs.rows import prediction_row
+from budwood.server.routes.common import Jpeg, Running, Taught, taught
+from budwood.server.runtime import Runtime
+
+router = APIRouter(tags=["Images"])
+_FILE = {"type": "string", "format": "binary"}
+_FILES = {"type": "object", "properties": {"files": {"type": "array", "items": _FILE}}, "required": ["files"]}
+PREDICT_BODY = {"required": True, "content": {"multipart/form-data": {"schema": _FILES}, "image/*": {"schema": _FILE}}}
+
+
+class Neighbour(Taught):
+    distance: float
+
+
+def _frame(name: str | None, data: bytes) -> Frame:
+    return Frame(printable(name or "upload"), data)
+
+
+@router.post("/predict", response_model=list[Prediction | Unreadable], openapi_extra={"requestBody": PREDICT_BODY})
+async def predict(request: Request, runtime: Running, expert: str | None = None) -> JSONResponse:
+    """A row for each uploaded file, or for the body if that is a picture file. It never changes the model."""
+    if request.headers.get("content-type", "").lower().startswith("multipart/"):
+        async with request.form() as form:
+            uploads = [value for _, value in form.multi_items() if not isinstance(value, str)]
+            frames = [_frame(upload.filename, await upload.read()) for upload in uploads]
+    else:
+        frames = [_frame(None, body)] if (body := await request.body()) else []
+    if not frames:
+        raise InputError("Send pictures as multipart `files`, or one picture as the body.")
+
+    def answer() -> list[Prediction | Unreadable]:
+        with runtime.hub.metrics.uploads.time():
+            if len(frames) > 1:
+                return runtime.model.predict(frames, expert=expert)
+            try:  # one picture is quicker without a pool of threads
+                return [runtime.model.predict(frames[0], expert=expert)]
+            except ImageError as error:
+                return [Unreadable(frames[0].source, str(error))]
+
+    return JSONResponse([prediction_row(result) for result in await run_in_threadpool(answer)])
+
+
+@router.post("/teach")
+def teach(
+    runtime: Running,
+    files: list[UploadFile],
+    label: Annotated[str, Form()],
+    expert: Annotated[str | None, Form()] = None,
+) -> Learned:
+    """Learn pictures of one class, as one version."""
+    frames = [_frame(upload.filename, upload.file.read()) for upload in files]
+    return runtime.model.teach(frames, label, expert=expert or None)
+
+
+@router.get("/images/{digest}", response_class=Jpeg)
+def image(runtime: Running, digest: str) -> Jpeg:
+    """The picture of an example or a question."""
+    with runtime.model.store.reading() as session:
+        if not session.pictures.has_image(digest):
+            raise HTTPException(404, "This model keeps no such picture.")
+        data = session.pictures.image(digest)
+    return Jpeg(data, headers={"Cache-Control": "private, max-age=86400"})
+
+
+@router.get("/nearest")
+def nearest_to_known(runtime: Running, digest: str | None = None, recent: int | None = None) -> list[Neighbour]:
+    """The taught examples most like a stored picture, or like a recent frame."""
+    if recent is not None:
+        return _neighbours(runtime, runtime.recent.get(recent).taps)
+    with runtime.model.store.reading() as session:
+        if digest is None or not session.pictures.has_image(digest):
+            raise InputError("Give the `digest` of a stored picture, or the number of a `recent` one.")
+        taps = session.pictures.taps([digest])
+    return _neighbours(runtime, taps, digest)
+
+
+@router.post("/nearest")
+def nearest_to_upload(runtime: Running, file: UploadFile) -> list[Neighbour]:
+    """The taught examples most like an uploaded picture."""
+    seen = runtime.model.encoder.see(_frame(file.filename, file.file.read()))
+    if isinstance(seen, Unreadable):
+        raise ImageError(seen.error)
+    return _neighbours(runtime, seen.taps)
+
+
+def _neighbours(runtime: Runtime, taps: Taps, besides: str = "") -> list[Neighbour]:
+    with runtime.model.store.reading() as session:
+        found = nearest(session, taps, besides)
+    return [Neighbour(**dict(taught(example)), distance=distance) for distance, example in found]
