@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import http.client
 import json
 import os
 import shutil
@@ -11,6 +12,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from PIL import Image
@@ -19,9 +21,11 @@ import budwood
 from benchmarks.data import load
 from benchmarks.streams import write_table
 from budwood.core.pipeline import overlapped
+from tests.server import Server
 
 PEERS_PYTHON = Path(__file__).parents[1] / ".venv-peers" / "bin" / "python"
 BATCHES = (1, 4, 8, 16, 32, 64)
+CLIENTS = 4
 Rate = Callable[[], float]
 
 
@@ -52,6 +56,20 @@ def peer(name: str, paths: Sequence[str], folder: str) -> Iterator[dict[str, Rat
         yield {name: lambda: run(best), f"{name}, one at a time": lambda: run(1, len(paths) // 4)}
 
 
+def post_all(port: int, paths: Sequence[str]) -> None:
+    """Four clients, each with one connection and one picture a request. They share the server's cores."""
+
+    def client(share: Sequence[str]) -> None:
+        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
+            for path in share:
+                connection.request("POST", "/api/predict", Path(path).read_bytes(), {"Content-Type": "image/jpeg"})
+                if b'"label"' not in (reply := connection.getresponse().read()):
+                    raise RuntimeError(reply)
+
+    with ThreadPoolExecutor(CLIENTS) as pool:
+        list(pool.map(client, (paths[start::CLIENTS] for start in range(CLIENTS))))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.speed", description=__doc__)
     parser.add_argument("--encoder", default="fast")
@@ -75,11 +93,13 @@ def main() -> None:
             budwood.open(Path(folder, "new"), model.encoder).teach(images.paths, images.labels)
             shutil.rmtree(Path(folder, "new"))
 
+        server = peers.enter_context(Server(model.folder))
         rates = {
             "bare encoder": rate(len(paths), lambda: list(overlapped(model.encoder.embed, pixels))),
             "predict": rate(len(paths), lambda: model.predict(paths)),
             "predict, one at a time": rate(256, lambda: [model.predict(path) for path in paths[:256]]),
             "predict, command line with start-up": rate(len(paths), lambda: command("predict")),
+            "predict, HTTP with 4 clients": rate(len(paths), lambda: post_all(server.port, paths)),
             "watch": rate(len(paths), lambda: list(model.watch(paths))),
             "watch, command line with start-up": rate(len(paths), lambda: command("watch")),
             "teach": rate(len(paths), teach),
@@ -98,6 +118,7 @@ def main() -> None:
         ("S1", "predict", "efficientnet"),
         ("S2", "predict", "ultralytics"),
         ("S4", "watch", "bare encoder"),
+        ("S8", "predict, HTTP with 4 clients", "predict"),
     ):
         print(f"{row} {ours} against {theirs}: {median[ours] / median[theirs]:.2f}")
 

@@ -203,3 +203,9 @@ def test_the_six_task_stream_replays_from_start_to_end(data, tmp_path):
     said = [event["label"] for event in events if event["event"] == "prediction"]
     assert sum(label == truth for label, truth in zip(said, stream.frames.labels, strict=True)) >= 0.75 * 9600
     assert sum(event["event"] == "question" for event in events) <= 600
+
+
+def test_a_replay_answers_the_questions_that_an_earlier_watch_left(model, recording):
+    run("watch", model.folder, recording)
+    events = rows(run("watch", model.folder, recording, "--replay", "--format", "jsonl"))
+    assert [event["event"] for event in events[:12]] == ["question"] * 10 + ["learned", "prediction"]

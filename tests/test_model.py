@@ -199,3 +199,38 @@ def test_predicting_imports_nothing_heavy(model, photos):
     )
     line = [sys.executable, "-c", script, model.folder, next(photos.glob("*/*"))]
     assert subprocess.check_output(line, text=True) == "set()\n"
+
+
+def test_renaming_keeps_the_answers_and_merging_equals_teaching_together(model, day, dusk, tmp_path, photos):
+    model.teach(dusk[0][:12], dusk[1][:12], expert="dusk")
+    before = model.predict(dusk[0][20])
+    model.rename("a night", expert="dusk")
+    after = model.predict(dusk[0][20])
+    assert (after.expert, after.label, after.novelty) == ("a night", before.label, before.novelty)
+
+    model.rename("DAY", expert="a night")
+    together = budwood.open(tmp_path / "together", model.encoder)
+    together.teach(photos, expert="day")
+    together.teach(dusk[0][:12], dusk[1][:12], expert="day")
+    assert model.predict(day[0][:4]) == together.predict(day[0][:4])
+
+    model.rename("Good", label="good")
+    model.rename("cracked", label="chipped")
+    assert set(model.status().classes) == {"Good", "cracked", "rusty"}
+
+
+def test_approval_mode_holds_versions_until_they_are_accepted_or_rejected(model):
+    gears, labels = parts(6, classes=["gear"])
+    model.require_approval()
+    model.teach(gears, labels)
+    assert (model.status().serving, model.status().version) == (1, 2)
+    assert model.predict(gears[0]).label != "gear"
+    with pytest.raises(budwood.InputError, match="accept or reject"):
+        model.require_approval(False)
+    model.reject()
+    assert (model.status().serving, "gear" in model.status().classes) == (3, False)
+    model.teach(gears, labels)
+    model.accept()
+    assert model.predict(gears[0]).label == "gear"
+    model.undo()
+    assert model.predict(gears[0]).label != "gear"

@@ -42,7 +42,7 @@ def nearest(session: Session, taps: Taps, besides: str = "") -> list[tuple[float
 
 def group_alike(session: Session, questions: Sequence[Asked]) -> dict[int, int]:
     """For each question, the first that it resembles: one of its change, with its suggestion, that looks like it."""
-    groups = {}
+    groups: dict[int, int] = {}
     for change in {asked.change for asked in questions}:
         members = [asked for asked in questions if asked.change == change]
         late = session.pictures.taps([asked.digest for asked in members]).late
