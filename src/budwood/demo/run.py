@@ -48,7 +48,7 @@ class Result:
             yield PhaseResult(phase.title, frames, scores[0], scores[1], alarms, questions)
 
 
-def write_line(folder: Path, seed: int, progress: Progress) -> list[tuple[str, str]]:
+def write_line(folder: Path, seed: int, progress: Progress, frames: int = FRAMES) -> list[tuple[str, str]]:
     """Write class folders in `photos/`, and the stream in `frames/` with its labels in `recording.csv`."""
     random = np.random.default_rng(seed)
     shots = [
@@ -56,7 +56,7 @@ def write_line(folder: Path, seed: int, progress: Progress) -> list[tuple[str, s
         for phase in PHASES
         for _ in range(phase.frames)
     ]
-    jobs = [(f"frames/{number:04}.jpg", label, phase.condition) for number, (phase, label) in enumerate(shots)]
+    jobs = [(f"frames/{number:04}.jpg", label, phase.condition) for number, (phase, label) in enumerate(shots[:frames])]
     recording = [(path, label) for path, label, _ in jobs]
     jobs += [(f"photos/{label}/{number}.jpg", label, "daylight") for label in USUAL for number in range(TAUGHT)]
 
