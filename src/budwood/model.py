@@ -5,7 +5,7 @@ import functools
 import os
 from collections.abc import Generator, Iterable, Mapping
 from pathlib import Path
-from typing import Any, Unpack, overload
+from typing import Any, Unpack, cast, overload
 
 from PIL.Image import Image
 
@@ -36,6 +36,7 @@ from budwood.learning.evaluating import Evaluation, evaluate
 from budwood.learning.panels import PanelLoader
 from budwood.learning.status import summarise
 from budwood.routing.panel import Panel
+from budwood.sources import live_frames
 from budwood.store.database import Store
 from budwood.stream.learner import Learner
 from budwood.stream.loop import Watch
@@ -130,7 +131,7 @@ class Model:
 
     def watch(
         self,
-        frames: Inputs,
+        frames: Inputs | int,
         *,
         oracle: Oracle | None = None,
         confirm: Confirm | None = None,
@@ -143,7 +144,11 @@ class Model:
         goes on. `replay` answers them from the source's own labels. An iterable of images is read
         a few frames ahead, on another thread.
         """
-        settings, source = WatchSettings(**options), read_frames(frames, labelled=replay)
+        settings = WatchSettings(**options)
+        live = live_frames(frames) if isinstance(frames, str | int) else None
+        source = live or read_frames(cast(Inputs, frames), labelled=replay)
+        if replay and live:
+            raise InputError("A camera has no labels to replay.")
         if replay:
             if oracle is not None:
                 raise InputError("A replay answers its own questions; leave out either `oracle` or `replay`.")
@@ -154,8 +159,11 @@ class Model:
         watch = Watch(learner, settings, confirm)
 
         def events() -> Generator[Event]:
-            with contextlib.closing(overlapped(learner.see, source)) as sightings:
-                yield from watch.run(sightings)
+            with contextlib.ExitStack() as stack:
+                if live:  # read ahead, its frames would grow old
+                    yield from watch.run(map(learner.see, stack.enter_context(contextlib.closing(live))))
+                else:
+                    yield from watch.run(stack.enter_context(contextlib.closing(overlapped(learner.see, source))))
 
         return events()
 

@@ -1,6 +1,7 @@
 """`budwood watch`."""
 
 import enum
+import os
 import sys
 import time
 from collections import Counter
@@ -32,7 +33,7 @@ class Loop(enum.StrEnum):
 
 def watch(
     model: ModelArgument,
-    source: Annotated[str, typer.Argument(metavar="SOURCE", help="A video, a folder of pictures or a CSV file.")],
+    source: Annotated[str, typer.Argument(metavar="SOURCE", help="A video, folder, CSV file, camera number or URL.")],
     format: Annotated[TableOrLines, typer.Option(help="How to print the events.")] = TableOrLines.table,
     replay: Annotated[bool, typer.Option("--replay", help="Answer questions from the source's own labels.")] = False,
     routing: Annotated[
@@ -61,6 +62,7 @@ def watch(
     \b
     Examples:
       budwood watch line belt.mp4
+      budwood watch line rtsp://camera.local/stream
       budwood watch line frames/ --format jsonl
       budwood watch line recording.csv --replay
       budwood watch line recording.csv --replay --loop ear --buffer 400
@@ -85,7 +87,9 @@ def watch(
     lines = format is TableOrLines.jsonl
     writer = rows.JsonLines(sys.stdout) if lines else rows.Aligned(sys.stdout, status.classes, experts)
     tally, start = Counter[str](), time.monotonic()
-    with progress("Watching", count_frames([source]), beside_results=True) as advance:
+    with progress(
+        "Watching", count_frames([source]) if os.path.exists(source) else None, beside_results=True
+    ) as advance:
         for event in events:
             writer.write(rows.event_row(event))
             tally["blank" if event.blank else event.kind] += 1
