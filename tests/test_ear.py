@@ -69,6 +69,13 @@ def test_a_cap_that_nothing_fits_names_the_smallest_design():
         Space.of([np.zeros((1, *shape)) for shape in SHAPES], 3, Ear(max_parameters=2000))
 
 
+def test_a_search_stays_within_a_million_parameters_unless_told_otherwise():
+    maps = [np.zeros((1, 192, 4, 4))] * 6 + [np.zeros((1, 1280))]
+    spaces = [Space.of(maps, 31, recipe) for recipe in (Ear(), Ear(max_parameters=10**7))]
+    usual, larger = (space.decode([1] * len(space.variables)).parameters for space in spaces)
+    assert usual <= 1_000_000 < larger
+
+
 @pytest.mark.parametrize("adaptors", [1, 2, 3, 6])
 def test_the_expected_distance_is_the_mean_over_the_papers_draws(adaptors):
     random = np.random.default_rng(0)

@@ -143,6 +143,15 @@ def test_bad_input_is_refused_before_training(tmp_path, encoder, monkeypatch, la
     assert model.log() == []
 
 
+def test_calibrating_on_training_images_finds_fresh_ones_stranger(tmp_path, encoder):
+    model, novelty = budwood.open(tmp_path / "model", encoder), {}
+    for calibration in ("held-out", "training"):
+        model.teach(*parts("daylight", 30), expert=calibration, method=Ear(form="final", calibration=calibration))
+        answers = model.predict(parts("daylight", 15, seed=1)[0], expert=calibration)
+        novelty[calibration] = np.median([answer.novelty for answer in answers])
+    assert novelty["training"] > novelty["held-out"]
+
+
 def interrupt(*_):
     raise KeyboardInterrupt
 

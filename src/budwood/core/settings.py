@@ -11,6 +11,7 @@ Routing = Literal["sticky", "vote", "instant", "oracle"]
 Loop = Literal["budwood", "ear"]
 Form = Literal["searched", "final", "all"]
 FineTune = Literal["none", "last", "all"]
+Calibration = Literal["held-out", "training"]
 
 
 def _require_choice(name: str, value: object, choices: Any) -> None:
@@ -28,9 +29,10 @@ class Ear:
     """The method "ear" with settings: pass it as `method`. An expert keeps them, for whenever it is fitted again."""
 
     form: Form = "searched"  # or the paper's fixed adaptors, on the "final" tap or on "all" seven
-    max_parameters: int | None = None  # of the adaptors together
+    max_parameters: int | None = None  # of the adaptors together; by default a million for a search, else no limit
     fine_tune: FineTune = "none"  # the encoder's "last" stage or "all" of it; only in a model's first lesson
     sampling: bool = False  # draw the bits, as the paper does, in place of the expected distance
+    calibration: Calibration = "held-out"  # the paper fits the Weibull to the "training" images, and alarms more
     candidates: int = 30  # designs that the search scores
     epochs: int | None = None  # by default 40, or as many as make 200 steps
     seed: int = 0
@@ -38,6 +40,7 @@ class Ear:
     def __post_init__(self) -> None:
         _require_choice("form", self.form, Form)
         _require_choice("fine_tune", self.fine_tune, FineTune)
+        _require_choice("calibration", self.calibration, Calibration)
         _require_whole("candidates", self.candidates, 1)
         _require_whole("seed", self.seed, 0)
         for name in ("max_parameters", "epochs"):

@@ -17,6 +17,7 @@ CHOICES = {
     "width": (32, 64, 96, 128, 192, 256),  # the spectral score would favour narrower ones, whatever they hold
 }
 HEAD_CHOICES = ("layers", "width")
+SEARCH_CAP = 1_000_000  # parameters; the size penalty alone lets designs for many classes grow past it
 OFF_SHARE = 1 / 6  # of a tap's switch, so that a random design has about six adaptors, as in the paper
 
 
@@ -84,7 +85,8 @@ class Space:
         """The space for a recipe, if any design in it will do."""
         if classes < 2:
             raise InputError("An 'ear' expert needs at least two classes, and this one would have only one.")
-        space = cls(tuple(tap.shape[1:] for tap in maps), classes, recipe.max_parameters)
+        cap = recipe.max_parameters or (SEARCH_CAP if recipe.form == "searched" else None)
+        space = cls(tuple(tap.shape[1:] for tap in maps), classes, cap)
         forms = space._singles() if recipe.form == "searched" else [space.fixed(recipe.form)]
         if not any(map(space._fits, forms)):
             raise InputError(

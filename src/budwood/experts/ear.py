@@ -120,6 +120,7 @@ class EarExpert(Expert):
         answers[rows[held]] = distances[held].argmin(axis=1)
 
         familiar = held if held.any() else ~held  # with one image a class, nothing can be held out
+        calibrating = ~held if lesson.recipe.calibration == "training" else familiar
         centred = taps.late - taps.late.mean(axis=0)
         gaps = np.sqrt(squared_distances(centred[familiar], centred[~held]).min(axis=1))
         apart = design.bits / 2  # two prototypes are about this far from each other
@@ -130,7 +131,7 @@ class EarExpert(Expert):
             sharpness=fit_sharpness(-distances[held] / apart, labels[held]) / apart,
             adaptors=adaptors,
             prototypes=prototypes,
-            weibull=Weibull.fit(distances[familiar].min(axis=1)),
+            weibull=Weibull.fit(distances[calibrating].min(axis=1)),
         )
         return expert, answers
 
