@@ -64,11 +64,15 @@ class Images:
 
 
 @functools.cache
-def load(name: str, tuning: bool = False) -> Images:
-    """A set by its short name. For tuning, only the training part of seed 0."""
-    folder = DATA / SETS[name]
+def load_folder(folder: Path) -> Images:
+    """The files in a folder of class folders."""
     if not folder.is_dir():
         raise SystemExit(f"{folder} is missing. Point BUDWOOD_DATA at the data; docs/benchmarks.md gives its layout.")
     files = sorted(folder.glob("*/*.*"))
-    images = Images(tuple(map(str, files)), tuple(file.parent.name for file in files))
+    return Images(tuple(map(str, files)), tuple(file.parent.name for file in files))
+
+
+def load(name: str, tuning: bool = False) -> Images:
+    """A set by its short name. For tuning, only the training part of seed 0."""
+    images = load_folder(DATA / SETS[name])
     return images.split(0)[0] if tuning else images

@@ -1,0 +1,1 @@
+"""The experiments of the EAR paper: `python -m benchmarks.ear --help`."""
