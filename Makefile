@@ -1,13 +1,29 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+SERVICES := PATH="$(CURDIR)/.services/bin:$$PATH:/usr/sbin"
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
+CONDA ?= $(notdir $(firstword $(foreach name,micromamba mamba conda,$(shell command -v $(name)))))
+
+.PHONY: demo services test lint bench
 
 demo: .venv/core
 	$(BIN)/budwood demo
 
-test: .venv/dev
+test: .venv/dev services
 	$(BIN)/pytest
+
+# The real browser, broker and RTSP server that tests start. Tests that lack one are skipped, and say so.
+services:
+	@for name in chromium mosquitto; do \
+	    ($(SERVICES); command -v $$name >/dev/null) \
+	    || { command -v apt-get >/dev/null && $(SUDO) apt-get update -qq \
+	        && $(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends $$name; } \
+	    || echo "Could not install $$name with apt-get. Put it on PATH to run the tests that need it." >&2; \
+	done
+	@($(SERVICES); command -v mediamtx >/dev/null) \
+	|| { test -n "$(CONDA)" && $(CONDA) create -qy -p "$(CURDIR)/.services" --override-channels -c conda-forge mediamtx; } \
+	|| echo "Could not install mediamtx from conda-forge with micromamba, mamba or conda. Put it on PATH to run the RTSP tests." >&2
 
 lint: .venv/dev
 	$(BIN)/ruff check src tests benchmarks

@@ -9,7 +9,7 @@ STREAM_SCHEMES = ("rtsp", "rtsps", "http", "https")
 
 _SCHEME = re.compile(r"[a-z][a-z0-9+.-]*://", re.I)
 _HOST = re.compile(r"(\[[^\]]*\]|[^:/?#@]*)(:[0-9]*)?(?=[/?#]|$)")
-_SECRET_VALUE = re.compile(r"((?:(?:pass|pwd|token|key|secret|auth|sig|credential)[\w.-]*|\b(?:pw|p))=)[^&]*", re.I)
+_SECRET_VALUE = re.compile(r"((?:(?:pas|pwd|token|key|secret|auth|sig|credential)[\w.-]*|\b(?:pw|p))=)[^&]*", re.I)
 
 
 def kind_of(address: str) -> Literal["camera", "stream", "path"]:
@@ -41,6 +41,8 @@ def redact(address: str) -> str:
     scheme, login, rest = _split(address)
     if not scheme and ":" not in login[2:]:  # a path, unless it is a URL that lacks its scheme
         return address
+    if not _HOST.match(rest):  # perhaps a login whose host was left out
+        return f"{scheme}***"
     return scheme + ("***@" if login else "") + _SECRET_VALUE.sub(r"\1***", rest)
 
 

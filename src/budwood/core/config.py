@@ -10,7 +10,7 @@ import tempfile
 import tomllib
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Literal, Self, get_args
 
 import tomlkit
 from pydantic import (
@@ -24,6 +24,7 @@ from pydantic import (
     field_validator,
     model_validator,
 )
+from tomlkit.items import InlineTable
 
 from budwood.core.addresses import STREAM_SCHEMES, host_of, kind_of, name_of, redact
 from budwood.core.errors import InputError
@@ -235,22 +236,27 @@ def save_crop(path: str | os.PathLike[str], source_name: str, crop: Sequence[flo
     known = _parse(text, file).sources
     if crop is None and (source_name not in known or known[source_name].crop is None):
         return
-    document = tomlkit.parse(text.replace("\r\n", "\n"))
-    if "sources" not in document:
-        document["sources"] = tomlkit.table(is_super_table=True)
-    sources: Any = document["sources"]
-    if crop is None:
-        del sources[source_name]["crop"]
-    elif source_name in known:
-        sources[source_name]["crop"] = [round(edge, 4) for edge in crop]
-    else:
-        sources[source_name] = {"crop": [round(edge, 4) for edge in crop]}
-    changed = document.as_string().replace("\n", "\r\n" if "\r\n" in text else "\n")
+    changed = _with_crop(text.replace("\r\n", "\n"), source_name, crop and [round(edge, 4) for edge in crop])
+    changed = changed.replace("\n", "\r\n" if "\r\n" in text else "\n")
     _parse(changed, file)
     try:
         _replace(file.resolve(), changed.encode(encoding))
     except OSError as error:
         raise InputError(f"{printable(str(file))} cannot be written: {error.strerror}.") from None
+
+
+def _with_crop(text: str, name: str, crop: Sequence[float] | None) -> str:
+    document = tomlkit.parse(text)
+    sources = document.get("sources", {})
+    if crop is None:
+        del sources[name]["crop"]
+    elif name in sources:
+        sources[name]["crop"] = crop
+    elif isinstance(sources, InlineTable):
+        sources[name] = {"crop": crop}
+    else:  # at the end: tomlkit would put it among dotted keys, where it swallows those that follow
+        return f"{text.rstrip()}\n\n".lstrip() + tomlkit.dumps({"sources": {name: {"crop": crop}}})
+    return document.as_string()
 
 
 def _replace(file: Path, data: bytes) -> None:

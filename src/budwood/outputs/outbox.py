@@ -1,5 +1,6 @@
 """Rows on their way to a receiver that may be slow or dead: debounced, bounded, and sent on a thread."""
 
+import logging
 import threading
 import time
 from collections import deque
@@ -8,6 +9,8 @@ from collections.abc import Callable, Collection
 from budwood.outputs.rows import Row
 
 MOST_WAITING = 1000  # rows; beyond this, the oldest are dropped
+
+log = logging.getLogger(__name__)
 
 
 class Debouncer:
@@ -84,7 +87,10 @@ class Outbox:
 
     def _run(self) -> None:
         while row := self._take():
-            self._deliver(row)
+            try:
+                self._deliver(row)
+            except Exception as error:  # one row must not end the thread; the error's text may hold a URL
+                log.error("A %s event could not be sent (%s).", row["event"], type(error).__name__)
 
     def _take(self) -> Row | None:
         with self._news:
