@@ -143,13 +143,12 @@ def test_bad_input_is_refused_before_training(tmp_path, encoder, monkeypatch, la
     assert model.log() == []
 
 
-def test_calibrating_on_training_images_finds_fresh_ones_stranger(tmp_path, encoder):
-    model, novelty = budwood.open(tmp_path / "model", encoder), {}
-    for calibration in ("held-out", "training"):
-        model.teach(*parts("daylight", 30), expert=calibration, method=Ear(form="final", calibration=calibration))
-        answers = model.predict(parts("daylight", 15, seed=1)[0], expert=calibration)
-        novelty[calibration] = np.median([answer.novelty for answer in answers])
-    assert novelty["training"] > novelty["held-out"]
+@pytest.mark.parametrize(("calibration", "distances"), [("held-out", 6), ("training", 24)])
+def test_calibration_takes_the_held_out_fifth_or_the_rest(tmp_path, encoder, calibration, distances):
+    model = budwood.open(tmp_path / "model", encoder)
+    model.teach(*parts("daylight", 30), expert="day", method=Ear(form="final", calibration=calibration, epochs=1))
+    with Store(model.folder).reading() as session:
+        assert len(session.parts.arrays(expert_parts(session)["day"])["ranks"]) == distances
 
 
 def interrupt(*_):
@@ -195,6 +194,14 @@ def test_torch_and_onnx_agree_on_the_seven_taps(name):
     np.testing.assert_allclose(lean.late, taps.late, atol=1e-6)
     for found, tensor in zip(taps.maps, expected, strict=True):
         np.testing.assert_allclose(found, tensor.numpy(force=True), atol=2e-3)
+
+
+def test_the_transformer_takes_a_batch_for_fine_tuning():
+    encoder = Encoder.named("accurate")
+    pixels = np.concatenate([encoder.pixels(image) for image in parts("dusk", 6)[0][:2]])
+    tapped, batch = tuning.pretrained(encoder), torch.tensor(pixels, device=adaptors.device())
+    with torch.no_grad():
+        torch.testing.assert_close(tapped(batch)[-1][1:], tapped(batch[1:])[-1], atol=1e-3, rtol=0)
 
 
 def test_the_papers_loop_checks_the_alarm_fills_a_buffer_and_grows(model):

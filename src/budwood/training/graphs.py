@@ -136,7 +136,9 @@ def _resize_positions_in_graph(network: Any, size: int) -> None:
         table = network.pos_embed
         matrix = resample.to(table.device)
         grid = matrix @ (matrix @ table[0, 1:].reshape(before, -1)).reshape(after, before, -1)
-        return torch.cat([network.cls_token + table[:, :1], patches + grid.reshape(1, after * after, -1)], 1)
+        token = network.cls_token + table[:, :1]
+        tokens = token if int(patches.shape[0]) == 1 else token.expand(len(patches), -1, -1)  # a graph takes one image
+        return torch.cat([tokens, patches + grid.reshape(1, after * after, -1)], 1)
 
     network._pos_embed = add_positions
 
