@@ -4,18 +4,8 @@ import re
 import subprocess
 import sys
 import threading
-import time
 
 import httpx
-
-
-def until(condition, seconds=60):
-    """The first true value of `condition`."""
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.05)
-    return value
 
 
 class Server:

@@ -14,7 +14,8 @@ import pytest
 from PIL import Image
 
 from tests.conftest import parts, run
-from tests.server import Server, until
+from tests.server import Server
+from tests.services import until
 
 AWKWARD = '<b>"a/../б"</b> 50%'  # noqa: RUF001
 

@@ -1,5 +1,6 @@
 """`budwood watch`."""
 
+import contextlib
 import enum
 import os
 import sys
@@ -87,9 +88,12 @@ def watch(
     lines = format is TableOrLines.jsonl
     writer = rows.JsonLines(sys.stdout) if lines else rows.Aligned(sys.stdout, status.classes, experts)
     tally, start = Counter[str](), time.monotonic()
-    with progress(
-        "Watching", count_frames([source]) if os.path.exists(source) else None, beside_results=True
-    ) as advance:
+    total = count_frames([source]) if os.path.exists(source) else None
+    with (
+        contextlib.suppress(KeyboardInterrupt),  # that is how a camera's stream ends
+        contextlib.closing(events),
+        progress("Watching", total, beside_results=True) as advance,
+    ):
         for event in events:
             writer.write(rows.event_row(event))
             tally["blank" if event.blank else event.kind] += 1
