@@ -53,7 +53,9 @@ export function answer(closed, label) {
 }
 
 export function dismiss(change) {
-  const closed = openGroups().flat().filter((question) => question.change === change);
+  const closed = openGroups()
+    .flat()
+    .filter((question) => question.change === change);
   take({ closed, change }, () => api.post(`changes/${change}/dismiss`));
 }
 

@@ -3,7 +3,7 @@
 import { api } from "./api.js";
 import { fill, h, show, style } from "./dom.js";
 import { recall, remember } from "./saved.js";
-import { refresh, state } from "./state.js";
+import { on, refresh, state } from "./state.js";
 import { menu, tag } from "./widgets.js";
 
 const LIVE_MS = 150;
@@ -18,6 +18,14 @@ const STATES = {
 };
 
 let chosen = recall("camera", null);
+
+// A source that goes on working can still report a fault, such as an unreadable file. Its next answer clears it.
+const faults = new Map();
+on("source", (row) => {
+  const wasLive = state.sources.some((source) => source.name === row.camera && source.state === "live");
+  faults.set(row.camera, wasLive && row.state === "live" && row.message);
+});
+on("prediction", (row) => faults.delete(row.camera) && refresh());
 
 export const camera = () => state.sources.find(({ name }) => name === chosen) ?? state.sources[0];
 
@@ -76,7 +84,7 @@ export function cameraView(signal) {
     const source = camera();
     if (!source) return;
     show(header, { names: state.sources.map(({ name }) => name), name: source.name, condition: source.state }, title);
-    fill(message, source.state !== "live" && (source.message || null));
+    fill(message, (source.state === "live" ? faults.get(source.name) : source.message) || null);
     frame.classList.toggle("stale", state.link !== "online" || ["lost", "connecting"].includes(source.state));
     region.hidden = !source.crop;
     if (source.crop) place(region, source.crop);

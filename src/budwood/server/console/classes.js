@@ -6,31 +6,33 @@ import { state } from "./state.js";
 import { byName } from "./words.js";
 
 const COLOURS = ["#3b82d6", "#e08a1e", "#2fa36b", "#cf4d6f", "#8b6bd9", "#1aa6b3", "#a9852b", "#d06bc0", "#7a9e2e"];
+const NO_COLOUR = "#8a918c";
 
 let drafts = recall("drafts", []);
-const met = new Map(); // name to place: a class keeps its key and colour when others arrive
+let places = recall("places", []); // a class keeps its place, and so its key and colour, while others come and go
+let listed = {};
 
-export const tidy = (name) => name.trim().replace(/\s+/g, " ").normalize();
+const tidy = (name) => name.trim().replace(/\s+/g, " ").normalize();
+const fold = (name) => tidy(name).toUpperCase().toLowerCase();
 
 /** The spelling in `names` that the server would take `name` to mean, if any. */
-export const spelledIn = (names, name) => names.find((other) => other.toLowerCase() === tidy(name).toLowerCase());
-
-function placeOf(name) {
-  if (!met.has(name)) met.set(name, met.size);
-  return met.get(name);
-}
+export const spelledIn = (names, name) => names.find((other) => fold(other) === fold(name));
 
 export const taughtClasses = () => Object.keys(state.status.classes).sort(byName);
 
 export function classNames() {
+  if (listed.status === state.status && listed.drafts === drafts) return listed.names;
   const taught = taughtClasses();
   for (const name of drafts) if (spelledIn(taught, name)) dropDraft(name);
-  const names = [...taught, ...drafts];
-  names.forEach(placeOf);
-  return names.sort((a, b) => placeOf(a) - placeOf(b));
+  const all = [...taught, ...drafts];
+  const arrivals = all.filter((name) => !places.includes(name));
+  places = places.map((name) => (all.includes(name) ? name : (arrivals.shift() ?? name))).concat(arrivals);
+  remember("places", places);
+  listed = { status: state.status, drafts, names: places.filter((name) => all.includes(name)) };
+  return listed.names;
 }
 
-export const pictureCount = (name) => (Object.hasOwn(state.status.classes, name) ? state.status.classes[name] : 0);
+export const pictureCount = (name, counts = state.status.classes) => (Object.hasOwn(counts, name) ? counts[name] : 0);
 
 /** Name a class, unless it exists. Returns its spelling. */
 export function addClass(name) {
@@ -43,7 +45,8 @@ export function dropDraft(name) {
   remember("drafts", (drafts = drafts.filter((draft) => draft !== name)));
 }
 
-export const colourOf = (name) => (classNames().includes(name) ? COLOURS[placeOf(name) % COLOURS.length] : "#8a918c");
+export const colourOf = (name) =>
+  classNames().includes(name) ? COLOURS[places.indexOf(name) % COLOURS.length] : NO_COLOUR;
 
 /** A class name with its colour. */
 export const className = (name) => h("span.name", { css: { "--colour": colourOf(name) } }, h("bdi", name));

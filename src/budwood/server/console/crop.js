@@ -20,7 +20,10 @@ const between = ([x, y], [u, v]) => [Math.min(x, u), Math.min(y, v), Math.max(x,
 /** A layer for a camera's frame. Drag to draw, move or resize the box; the arrow keys do the same. */
 export function cropEditor(start) {
   let crop = start;
-  const box = h(".region", Object.keys(CORNERS).map((corner) => h("span.handle", { "data-corner": corner })));
+  const box = h(
+    ".region",
+    Object.keys(CORNERS).map((corner) => h("span.handle", { "data-corner": corner })),
+  );
   const label = "Crop region. Arrow keys move it; with Shift they resize it.";
   const node = h(".cropper", { tabindex: 0, role: "application", "aria-label": label }, box);
 

@@ -19,7 +19,15 @@ export function dialog(title, content, kind = "") {
         onclose: () => (node.remove(), resolve()),
         onpointerdown: ({ target }) => target === node && close(),
       },
-      h(".stack", h("header.spread", h("h2", title), iconButton("close", "Close", () => close())), content(close)),
+      h(
+        ".stack",
+        h(
+          "header.spread",
+          h("h2", title),
+          iconButton("close", "Close", () => close()),
+        ),
+        content(close),
+      ),
     );
     document.body.append(node);
     node.showModal();
@@ -29,7 +37,11 @@ export function dialog(title, content, kind = "") {
 export function confirm(title, text, action, kind = "danger") {
   return dialog(title, (close) => [
     h("p.muted", text),
-    h(".row.end", button("Cancel", () => close(), { autofocus: true }), button(action, () => close(true), { kind })),
+    h(
+      ".row.end",
+      button("Cancel", () => close(), { autofocus: true }),
+      button(action, () => close(true), { kind }),
+    ),
   ]);
 }
 
@@ -48,7 +60,10 @@ export function askName(title, text, field) {
 export function classChoices(choose, except) {
   const names = classNames().filter((name) => name !== except);
   return [
-    h(".row", names.map((name) => button(className(name), () => choose(name)))),
+    h(
+      ".choices.classes",
+      names.map((name) => button(className(name), () => choose(name))),
+    ),
     nameForm({ label: "A new class", action: "Use" }, (name) => choose(addClass(name))),
   ];
 }

@@ -40,7 +40,13 @@ export function discard(name, shots = lessonOf(name).captured) {
 
 export async function teachCaptured(name) {
   const shots = [...lessonOf(name).captured];
-  if (await teachFiles(name, shots.map(({ file }) => file))) discard(name, shots);
+  if (
+    await teachFiles(
+      name,
+      shots.map(({ file }) => file),
+    )
+  )
+    discard(name, shots);
 }
 
 /** Resolves to whether every request succeeded. Lessons take turns, so each is placed knowing those before it. */
@@ -48,10 +54,12 @@ export function teachFiles(label, files) {
   const [lesson, expert] = [lessonOf(label), teaching.expert];
   lesson.busy += files.length;
   refresh();
-  queue = queue.then(() => send(label, files, expert)).finally(() => {
-    lesson.busy -= files.length;
-    refresh();
-  });
+  queue = queue
+    .then(() => send(label, files, expert))
+    .finally(() => {
+      lesson.busy -= files.length;
+      refresh();
+    });
   return queue;
 }
 
@@ -60,7 +68,10 @@ async function send(label, files, expert) {
   const tooLarge = files.filter((file) => !fits(file, limit));
   const problems = tooLarge.map(({ name }) => `${name} is larger than the limit of ${megabytes(limit)}`);
   let succeeded = true;
-  for (const batch of batches(files.filter((file) => fits(file, limit)), limit)) {
+  for (const batch of batches(
+    files.filter((file) => fits(file, limit)),
+    limit,
+  )) {
     const learned = await amend(api.upload("teach", { files: batch, label, expert }));
     if (learned) problems.push(...learned.skipped.map(({ error }) => error));
     else succeeded = false;

@@ -18,7 +18,9 @@ import { count } from "./words.js";
 
 const VIEWS = new Map(Object.entries({ live, inbox, teach, library, versions }));
 const main = document.querySelector("main");
-const [tabs, notices, activity, theme] = ["tabs", "notices", "activity", "theme"].map((id) => document.getElementById(id));
+const [tabs, notices, activity, theme] = ["tabs", "notices", "activity", "theme"].map((id) =>
+  document.getElementById(id),
+);
 
 let open = null;
 
@@ -82,7 +84,11 @@ function drawFrame(name) {
   const ready = VIEWS.has(name);
   const badges = ready ? { inbox: state.status.open_questions, versions: heldVersions() } : {};
   const all = ready ? [...VIEWS.keys()] : [];
-  sync(tabs, all.map((view) => ({ name: view, current: view === name, badge: badges[view] })), tab);
+  sync(
+    tabs,
+    all.map((view) => ({ name: view, current: view === name, badge: badges[view] })),
+    tab,
+  );
   const offline = state.link === "offline" && ["bad", "budwood cannot be reached. This page will keep trying."];
   const asking = name === "live" && badges.inbox > 0;
   const holding = name !== "versions" && badges.versions > 0;

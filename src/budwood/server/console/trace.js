@@ -33,7 +33,11 @@ function strip(points, field, colour) {
     else runs.push({ name: point[field], length: 1 });
   }
   const stretch = ({ name, length }) =>
-    h("span", { title: name, css: { "flex-grow": length, "--colour": colour?.(name) ?? "" } }, !colour && h("bdi", name));
+    h(
+      "span",
+      { title: name, css: { "flex-grow": length, "--colour": colour?.(name) ?? "" } },
+      !colour && h("bdi", name),
+    );
   return h(colour ? ".strip" : ".strip.named", runs.map(stretch));
 }
 
@@ -61,11 +65,22 @@ export function chart(points) {
     { role: "img", "aria-label": `Answers since ${clock(first.time)}; ${unfamiliar} of them were unfamiliar.` },
     lane("Class", null, strip(points, "label", colourOf)),
     lane("Expert", null, strip(points, "expert")),
-    lane("Confidence", "0 to 100%", line("confidence", points.map(({ confidence }) => confidence))),
+    lane(
+      "Confidence",
+      "0 to 100%",
+      line(
+        "confidence",
+        points.map(({ confidence }) => confidence),
+      ),
+    ),
     lane(
       "Novelty",
-      "unfamiliar above the dashes",
-      line("novelty", points.map(({ novelty }) => Math.log1p(novelty) / ceiling), Math.LN2 / ceiling),
+      "unfamiliar above the line",
+      line(
+        "novelty",
+        points.map(({ novelty }) => Math.log1p(novelty) / ceiling),
+        Math.LN2 / ceiling,
+      ),
     ),
     lane("", null, h(".spread", h("span.note", clock(first.time)), h("span.note", clock(last.time)))),
   );

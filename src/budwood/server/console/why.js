@@ -48,9 +48,13 @@ function inspect(title, { picture, source, digest }, about, request, prompt, { e
     h(
       ".pair",
       h("figure", h("img.large", { src: picture, alt: "The picture" }), h("figcaption.note", h("bdi", source))),
-      h(".stack", about, nearest(request, digest)),
+      h(
+        ".stack.loose",
+        about,
+        nearest(request, digest),
+        h("section.stack.tight", h("h3", prompt), classChoices(close, except), actions?.(close)),
+      ),
     ),
-    h("section.stack.tight", h("h3", prompt), classChoices(close, except), actions?.(close)),
   ];
   return dialog(title, content, "wide");
 }
@@ -65,7 +69,10 @@ export async function inspectExample(example) {
   const about = h("p", "Taught as ", h("strong", className(label)), " to expert ", h("bdi", expert));
   const remove = Symbol();
   const actions = (close) =>
-    h(".row", button("Remove this picture", () => close(remove), { kind: "quiet danger", glyph: "remove" }));
+    h(
+      ".row",
+      button("Remove this picture", () => close(remove), { kind: "quiet danger", glyph: "remove" }),
+    );
   const request = api.get("nearest", { digest });
   const choice = await inspect("Taught picture", example, about, request, "Move it to", { except: label, actions });
   if (choice === remove) await amend(api.delete(`examples/${digest}`));

@@ -47,7 +47,13 @@ export function tile({ picture, label, source }, note, onclick) {
 
 /** A one-line form for a name, which is cleared once `use` has it. */
 export function nameForm({ label, action, value = "", options = [], kind = "" }, use) {
-  const list = options.length ? h("datalist", { id: "names" }, options.map((name) => h("option", { value: name }))) : null;
+  const list = options.length
+    ? h(
+        "datalist",
+        { id: "names" },
+        options.map((name) => h("option", { value: name })),
+      )
+    : null;
   const input = h("input", {
     value,
     list: list?.id,
@@ -79,4 +85,5 @@ export function menu(label, options, chosen, choose) {
   return h("label.menu", h("span.muted", label), select);
 }
 
-export const meter = (share, colour) => h(".meter", h("span", { css: { width: `${100 * share}%`, "--colour": colour } }));
+export const meter = (share, colour) =>
+  h(".meter", h("span", { css: { width: `${100 * share}%`, "--colour": colour } }));

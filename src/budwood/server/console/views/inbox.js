@@ -2,37 +2,16 @@
 
 import { answer, dismiss, lastStep, loadQuestions, openGroups, undo } from "../answers.js";
 import { api } from "../api.js";
+import { currentChange, earlierChange } from "../changes.js";
 import { addClass, className, classNames } from "../classes.js";
 import { askName, classChoices, dialog } from "../dialogs.js";
 import { h, show, sync } from "../dom.js";
-import { state } from "../state.js";
+import { on, state } from "../state.js";
 import { nearest } from "../why.js";
 import { button, cardTitle, empty, heading, spinner, tag, thumbnail } from "../widgets.js";
-import { count, moment } from "../words.js";
+import { count } from "../words.js";
 
-const SIDE_BY_SIDE = 4;
 const MOST_EARLIER = 10;
-const STATUSES = { open: ["Watching", "warn"], settled: ["Settled", "good"], dismissed: ["Nothing changed", ""] };
-
-function changeCard({ time, camera, before, after }, title, ...actions) {
-  const side = (name, pictures) =>
-    h(
-      ".stack.tight",
-      h("h3", name),
-      pictures.length
-        ? h(".tiles", pictures.slice(0, SIDE_BY_SIDE).map((picture) => thumbnail(picture, `${name} the change`)))
-        : h("p.muted.small", "No pictures were kept."),
-    );
-  return h(
-    "section.card.stack.change",
-    h(
-      "header.spread",
-      h("div", h("h2", title), h("p.muted.small", moment(time), camera ? [" · ", h("bdi", camera)] : null)),
-      h(".row", actions),
-    ),
-    h(".sides", side("Before", before), side("After", after)),
-  );
-}
 
 function describe({ closed, label, change }) {
   if (change) return h("span", "Marked as nothing changed");
@@ -46,19 +25,21 @@ function suggestionFor(group) {
   return votes.sort((a, b) => b[1].length - a[1].length)[0][0];
 }
 
-export function inbox() {
+export function inbox(signal) {
   const [picture, why, choices, alike] = [h("div"), h("div"), h(".stack"), h(".stack")];
-  const [change, done, earlier, last, left] = [h("div"), h("div"), h(".stack.loose"), h("div"), h("div")];
+  const [change, done, earlier, last, left] = [h("div"), h("div"), h(".columns.even"), h("div"), h("div")];
   const panel = h(
     "section.card.stack.question",
     { tabindex: -1, "aria-label": "Question" },
     cardTitle("What is this?", left),
-    h(".pair", picture, choices),
-    why,
+    h(".pair", picture, h(".stack", choices, why)),
   );
   const tip = h("p.muted.small.desktop", h("kbd", "←"), " ", h("kbd", "→"), " move between pictures");
-  const asking = h(".columns", panel, h("section.card.stack.groups", cardTitle("Grouped by likeness"), alike, tip));
-  let [changes, current, together] = [[], null, false];
+  const overview = h("section.card.stack", cardTitle("Grouped by likeness"), alike, tip);
+  const asking = h(".columns.asking", h(".stack.loose", panel, change), overview);
+  const undoButton = button("Undo", () => takeBack(), { kind: "small", glyph: "undo", shortcut: "Z" });
+  let [changes, current, together, learned] = [[], null, false, null];
+  on("learned", ({ summary }) => (learned = summary), signal);
 
   const groupOf = (question) => openGroups().find((group) => group.some(({ id }) => id === question.id));
   const targets = () => (together ? groupOf(current) : [current]);
@@ -89,7 +70,10 @@ export function inbox() {
   }
 
   async function giveGroup(group) {
-    const pictures = h(".tiles.eight", group.map((question) => thumbnail(question.picture, question.source)));
+    const pictures = h(
+      ".tiles.eight",
+      group.map((question) => thumbnail(question.picture, question.source)),
+    );
     const label = await dialog("What are these?", (close) => [pictures, classChoices(close)]);
     if (label) give(label, group);
   }
@@ -102,7 +86,12 @@ export function inbox() {
   async function takeBack(step = lastStep()) {
     if (!step) return;
     await undo(step);
-    select(step.closed?.[0]);
+    select(
+      step.closed?.[0] ??
+        openGroups()
+          .flat()
+          .find((question) => question.change === step.change),
+    );
   }
 
   function toggleGroup() {
@@ -111,22 +100,33 @@ export function inbox() {
   }
 
   function drawChoices({ suggestion, names, size }) {
-    const choice = (name, place) => button(className(name), () => give(name), { shortcut: place < 9 && String(place + 1) });
+    const choice = (name, place) =>
+      button(className(name), () => give(name), { shortcut: place < 9 && String(place + 1) });
     const box = h("input", { type: "checkbox", checked: together, onchange: toggleGroup, "aria-keyshortcuts": "G" });
     return h(
       ".stack",
       h(
         ".stack.tight",
         h("h3", "Suggested"),
-        button(h("bdi", suggestion), () => give(suggestion), { kind: "primary suggested", glyph: "check", shortcut: "Enter" }),
+        button(h("bdi", suggestion), () => give(suggestion), {
+          kind: "primary suggested",
+          glyph: "check",
+          shortcut: "Enter",
+        }),
       ),
-      h(".choices", names.map(choice)),
+      h(".choices.classes", names.map(choice)),
       h(
         ".choices",
         button("New class", giveNew, { kind: "quiet", shortcut: "N" }),
         button("Skip", () => give(null), { kind: "quiet", shortcut: "S" }),
       ),
-      size > 1 && h("label.check", box, h("span", `Same for all ${size} in its group`), h("kbd", { "aria-hidden": "true" }, "G")),
+      size > 1 &&
+        h(
+          "label.check",
+          box,
+          h("span", `Answer for its whole group of ${size}`),
+          h("kbd", { "aria-hidden": "true" }, "G"),
+        ),
     );
   }
 
@@ -139,10 +139,10 @@ export function inbox() {
         { type: "button", "aria-pressed": String(marked.includes(question.id)), onclick: pick(question) },
         thumbnail(question.picture, question.source),
       );
-    const words = group.length > 1 ? `All ${group.length} are ` : "It is ";
+    const words = ["It is ", "Both are "][group.length - 1] ?? `All ${group.length} are `;
     return h(
       ".group.stack.tight",
-      h(".tiles.six", group.map(member)),
+      h(".tiles.five", group.map(member)),
       h(
         ".row",
         button([words, className(suggestion)], () => give(suggestion, group), { kind: "small" }),
@@ -151,15 +151,12 @@ export function inbox() {
     );
   }
 
-  function drawEarlier(one) {
-    const reopen = one.status === "dismissed" && button("Reopen", () => takeBack({ change: one.id }), { kind: "small" });
-    return changeCard(one, "An earlier change", tag(...STATUSES[one.status]), reopen);
-  }
-
   function drawDone({ learning, waiting }) {
     const text = "When the pictures stop looking like what it knows, budwood asks about a few of them here.";
-    const saved = learning ? spinner("Learning from your answers…") : `${count(waiting, "answer")} saved, not learned yet.`;
-    return h(".card", empty("check", "No questions", learning || waiting ? saved : text));
+    const saved = learning
+      ? spinner("Learning from your answers…")
+      : `${count(waiting, "answer")} saved, not learned yet.`;
+    return h(".card", empty("check", "No questions", learning || waiting ? saved : (learned ?? text)));
   }
 
   function draw() {
@@ -171,22 +168,33 @@ export function inbox() {
     if (current) {
       const { id, digest, source, suggestion } = current;
       const marked = targets().map((question) => question.id);
-      show(picture, id, () => h("figure", h("img.large", { src: current.picture, alt: "The picture in question" }), h("figcaption.note", h("bdi", source))));
+      show(picture, id, () =>
+        h(
+          "figure",
+          h("img.large", { src: current.picture, alt: "The picture in question" }),
+          h("figcaption.note", h("bdi", source)),
+        ),
+      );
       show(why, id, () => nearest(api.get("nearest", { digest })));
       show(choices, { suggestion, together, names: classNames(), size: groupOf(current).length }, drawChoices);
       show(left, all.length, (number) => tag(`${number} left`));
       const shown = groups.map((group) => ({ group, marked: marked.filter((one) => group.some((q) => q.id === one)) }));
       sync(alike, shown, drawGroup);
     }
-    show(change, changes.find(({ id }) => id === current?.change), (one) =>
-      changeCard(one, "What changed", button("Nothing changed", nothingChanged, { shortcut: "X" })),
+    show(
+      change,
+      changes.find(({ id }) => id === current?.change),
+      (one) => currentChange(one, nothingChanged),
     );
-    show(done, !current && { learning: state.status.learning, waiting: state.status.waiting_answers }, drawDone);
+    show(
+      done,
+      !current && { learning: state.status.learning, waiting: state.status.waiting_answers, learned },
+      drawDone,
+    );
     const past = changes.filter(({ id }) => !all.some((question) => question.change === id));
-    sync(earlier, past.slice(0, MOST_EARLIER), drawEarlier);
-    show(last, lastStep(), (step) =>
-      h(".row.small", describe(step), button("Undo", () => takeBack(), { kind: "small", glyph: "undo", shortcut: "Z" })),
-    );
+    sync(earlier, past.slice(0, MOST_EARLIER), (one) => earlierChange(one, () => takeBack({ change: one.id })));
+    show(last, lastStep(), describe);
+    undoButton.disabled = !lastStep();
   }
 
   async function update() {
@@ -210,8 +218,11 @@ export function inbox() {
     return Boolean(action);
   }
 
-  last.classList.add("last");
-  last.role = "status";
-  const top = heading("Inbox", "A few answers teach budwood what has changed.", last);
-  return { node: h(".stack.loose", top, asking, change, done, earlier), update, key };
+  const top = heading(
+    "Inbox",
+    "A few answers teach budwood what has changed.",
+    h(".last", { role: "status" }, last),
+    undoButton,
+  );
+  return { node: h(".stack.loose.inbox", top, asking, done, earlier), update, key };
 }

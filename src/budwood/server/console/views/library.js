@@ -45,7 +45,8 @@ function expertRow({ name, classes, held_out_accuracy: accuracy, provisional, de
     h("span.small", className(label), " ", h("span.muted", total || "borrowed")),
   );
   const few = provisional && tag("Needs more pictures", "warn");
-  const score = accuracy === null ? "Too few pictures to score" : `${percent(accuracy)} right on pictures left out in turn`;
+  const score =
+    accuracy === null ? "Too few pictures to score" : `${percent(accuracy)} right, with each picture left out in turn`;
   return h(
     "li.stack.tight",
     h(".line", h(".row.grow", h("strong", h("bdi", name)), few), tools(EXPERT, name)),
@@ -73,7 +74,11 @@ export function library() {
 
   function drawFooter([shown, total]) {
     const more = shown < total && button("Show more", () => ((pages += 1), refresh()), { kind: "small" });
-    return h(".row", more, h("span.muted.small", total ? `${shown} of ${count(total, "picture")}` : "No pictures match."));
+    return h(
+      ".row",
+      more,
+      h("span.muted.small", total ? `${shown} of ${count(total, "picture")}` : "No pictures match."),
+    );
   }
 
   async function update() {
@@ -86,12 +91,18 @@ export function library() {
     const examples = found.flatMap((one) => one.examples);
     known.hidden = !isTaught();
     nothing.hidden = isTaught();
-    sync(classes, labels.map((name) => [name, pictureCount(name)]), classRow);
+    sync(
+      classes,
+      labels.map((name) => [name, pictureCount(name)]),
+      classRow,
+    );
     sync(experts, state.status.experts, expertRow);
     show(filters, [labels, names], drawFilters);
     sync(tiles, examples, (example) => tile(example, example.expert, () => inspectExample(example)));
     show(footer, [examples.length, found[0].total], drawFooter);
-    show(about, `${megabytes(state.status.size)} on disk · encoder “${state.status.encoder}”`, (text) => h("span.note", text));
+    show(about, `${megabytes(state.status.size)} on disk · encoder “${state.status.encoder}”`, (text) =>
+      h("span.note", text),
+    );
   }
 
   const card = (title, text, list) => h("section.card.stack.tight", cardTitle(title), h("p.muted.small", text), list);
@@ -100,11 +111,14 @@ export function library() {
     h(
       ".columns.even.ragged",
       card("Classes", "The answers that budwood can give.", classes),
-      card("Experts", "Each knows one situation, such as daylight or dusk. budwood picks the one that fits.", experts),
+      card("Experts", "Each knows one situation, such as daylight or dusk.", experts),
     ),
     h("section.card.stack.examples", cardTitle("Taught pictures", filters), tiles, footer),
   );
   const invitation = "Classes, experts and their pictures appear here once you have taught some.";
   const nothing = h(".card", empty("library", "Nothing taught yet", invitation, link("Teach it", "teach", "primary")));
-  return { node: h(".stack.loose", heading("Library", "Everything that budwood knows.", about), known, nothing), update };
+  return {
+    node: h(".stack.loose", heading("Library", "Everything that budwood knows.", about), known, nothing),
+    update,
+  };
 }

@@ -41,10 +41,11 @@ function cropControls(view) {
 
   function begin() {
     const source = camera();
-    const save = (crop) => attempt(api.put(`sources/${source.id}/crop`, { crop }).then(() => (end(), toast(done(crop)))));
+    const save = (crop) =>
+      attempt(api.put(`sources/${source.id}/crop`, { crop }).then(() => (end(), toast(done(crop)))));
     editor = cropEditor(source.crop);
     view.frame.append(editor.node);
-    fill(hint, "Drag over the part that matters. budwood will see only that, so set it before you teach.");
+    fill(hint, "Drag over the part that matters. Do this before you teach.");
     fill(
       tools,
       button("Whole picture", () => save(null), { kind: "small" }),
@@ -148,7 +149,10 @@ export function live(signal) {
   );
   const command = h("code", "budwood serve MODEL --source 0");
   const advice = ["Start budwood with a camera, a stream or a folder to watch, such as ", command, "."];
-  const idle = h(".card", empty("live", "No camera yet", advice, link("Teach and try it with pictures", "teach", "primary")));
+  const idle = h(
+    ".card",
+    empty("live", "No camera yet", advice, link("Teach and try it with pictures", "teach", "primary")),
+  );
 
   async function update() {
     watching.hidden = !state.sources.length;

@@ -8,8 +8,8 @@ import { empty } from "../widgets.js";
 
 /** Sign in with a link's `#token=…`, and take it out of the address bar. False if there is none. */
 export async function useTokenInAddress() {
-  const token = new URLSearchParams(location.hash.slice(1).replaceAll("+", "%2B")).get("token");
-  if (token === null) return false;
+  const token = location.hash.match(/^#token=(.*)/)?.[1];
+  if (token === undefined) return false;
   history.replaceState(null, "", location.pathname);
   await attempt(api.post("login", { token }));
   return true;

@@ -39,21 +39,39 @@ function captureButton(name, shortcut) {
 }
 
 function exampleButton(example) {
-  return h("button.tile", { type: "button", onclick: () => inspectExample(example) }, thumbnail(example.picture, example.source));
+  return h(
+    "button.tile",
+    { type: "button", onclick: () => inspectExample(example) },
+    thumbnail(example.picture, example.source),
+  );
 }
 
 /** A class's card. It lasts as long as the class does, so a held button stays under the finger. */
 function classCard(name) {
-  const [tally, examples, shots, actions, tools] = [h(".row"), h(".tiles.eight"), h(".tiles.eight"), h(".row"), h(".row")];
+  const [tally, examples, shots, actions, tools] = [
+    h(".row"),
+    h(".tiles.eight.one-row"),
+    h(".tiles.eight"),
+    h(".row"),
+    h(".row"),
+  ];
   const add = (found) => teachFiles(name, filesOf(found));
   const hint = h("p.dropzone", "Drop pictures of this class here");
   const tray = h(".tray.stack.tight", shots, actions);
-  const node = h("section.card.stack.class", { "aria-label": name }, h("header.spread", h("h2", className(name)), tally));
+  const node = h(
+    "section.card.stack.class",
+    { "aria-label": name },
+    h("header.spread", h("h2", className(name)), tally),
+  );
   node.append(examples, hint, tools, tray);
   let fetched = null;
 
   const shot = (one) =>
-    h(".shot", thumbnail(one.picture, "Captured picture"), iconButton("close", "Discard", () => discard(name, [one])));
+    h(
+      ".shot",
+      thumbnail(one.picture, "Captured picture"),
+      iconButton("close", "Discard", () => discard(name, [one])),
+    );
 
   function drawTally({ total, busy }) {
     if (busy) return spinner(`Learning ${count(busy, "picture")}…`);
@@ -81,10 +99,10 @@ function classCard(name) {
     );
     tray.hidden = !captured.length;
     hint.hidden = total > 0;
-    const version = state.status.version;
-    if (fetched === version) return;
+    const holdings = JSON.stringify(state.status.experts.map(({ classes }) => pictureCount(name, classes)));
+    if (fetched === holdings) return;
     sync(examples, total ? (await api.get("examples", { label: name, limit: PREVIEWS })).examples : [], exampleButton);
-    fetched = version;
+    fetched = holdings;
   }
 
   return { node: acceptDrops(node, add), update };
@@ -127,8 +145,12 @@ function trial() {
 
 /** Teach each picture as the class that its folder is named for. */
 function teachFolders(found) {
-  const folders = Map.groupBy(found.filter(({ folder }) => folder?.trim()), ({ folder }) => addClass(folder));
-  if (!folders.size) toast("No pictures were found. Choose a folder with one folder for each class.", { problem: true });
+  const folders = Map.groupBy(
+    found.filter(({ folder }) => folder?.trim()),
+    ({ folder }) => addClass(folder),
+  );
+  if (!folders.size)
+    toast("No pictures were found. Choose a folder with one folder for each class.", { problem: true });
   for (const [name, files] of folders) teachFiles(name, filesOf(files));
 }
 

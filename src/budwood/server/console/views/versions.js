@@ -14,7 +14,9 @@ const MOST_PICTURES = 8;
 const CHANGES = { new: "New", refitted: "Updated", dropped: "Dropped" };
 
 function tally(title, classes) {
-  const entries = Object.entries(classes).map(([name, total]) => h("span", className(name), " ", h("span.muted", total)));
+  const entries = Object.entries(classes).map(([name, total]) =>
+    h("span", className(name), " ", h("span.muted", total)),
+  );
   return entries.length > 0 && h(".stack.tight", h("h3", title), h(".row.wide", entries));
 }
 
@@ -22,7 +24,10 @@ function scores(experts) {
   const cell = (accuracy) => h("td.figure", accuracy === null ? "–" : percent(accuracy));
   const row = ({ name, change, before, after }) =>
     h("tr", h("th", { scope: "row" }, h("bdi", name), " ", tag(CHANGES[change])), cell(before), cell(after));
-  const head = h("tr", ["Expert", "Right before", "Right after"].map((text) => h("th", { scope: "col" }, text)));
+  const head = h(
+    "tr",
+    ["Expert", "Right before", "Right after"].map((text) => h("th", { scope: "col" }, text)),
+  );
   return h(
     ".stack.tight",
     h("table", h("thead", head), h("tbody", experts.map(row))),
@@ -33,7 +38,11 @@ function scores(experts) {
 function changesOf({ added, removed, examples, experts }) {
   const parts = [
     tally("Pictures added", added),
-    examples.length > 0 && h(".tiles.eight", examples.slice(0, MOST_PICTURES).map((example) => tile(example))),
+    examples.length > 0 &&
+      h(
+        ".tiles.eight",
+        examples.slice(0, MOST_PICTURES).map((example) => tile(example)),
+      ),
     tally("Pictures removed", removed),
     experts.length > 0 && scores(experts),
   ];
@@ -73,7 +82,8 @@ export function versions() {
 
   function row({ number, time, summary, serving, waiting, newest }) {
     const body = h(".stack.detail");
-    const back = !newest && button("Go back to this version", () => goBack(number), { kind: "small", glyph: "undo" });
+    const back =
+      !newest && !serving && button("Go back to this version", () => goBack(number), { kind: "small", glyph: "undo" });
 
     async function ontoggle({ target }) {
       if (!target.open) return unfolded.delete(number);
@@ -86,9 +96,11 @@ export function versions() {
     const title = h(
       "summary",
       h("span.number", h("span.unseen", "Version "), number),
-      h("span.grow", h("span", summary), h("span.note", moment(time))),
-      serving && tag("In use", "good"),
-      waiting && tag("Waiting", "warn"),
+      h(
+        "span.grow",
+        h("span", summary),
+        h("span.note", moment(time), " ", serving && tag("In use", "good"), waiting && tag("Waiting", "warn")),
+      ),
     );
     return h("li", h("details", { open: unfolded.has(number), ontoggle }, title, body));
   }
@@ -96,12 +108,15 @@ export function versions() {
   async function update() {
     const all = await api.get("versions");
     const { version, serving } = state.status;
-    const marked = all.toReversed().slice(0, shown).map((one) => ({
-      ...one,
-      serving: one.number === serving,
-      waiting: one.number > serving && one.number <= version,
-      newest: one === all.at(-1),
-    }));
+    const marked = all
+      .toReversed()
+      .slice(0, shown)
+      .map((one) => ({
+        ...one,
+        serving: one.number === serving,
+        waiting: one.number > serving && one.number <= version,
+        newest: one === all.at(-1),
+      }));
     approval.checked = state.status.approval;
     show(held, heldVersions() > 0 && [heldVersions(), serving], heldCard);
     sync(list, marked, row);
