@@ -15,6 +15,7 @@ const STATES = {
   black: ["Black picture", "warn"],
   frozen: ["Picture frozen", "warn"],
   ended: ["Ended", ""],
+  unknown: ["Offline", ""],
 };
 
 let chosen = recall("camera", null);
@@ -83,13 +84,14 @@ export function cameraView(signal) {
   function update() {
     const source = camera();
     if (!source) return;
-    show(header, { names: state.sources.map(({ name }) => name), name: source.name, condition: source.state }, title);
+    const condition = state.link === "online" ? source.state : "unknown";
+    show(header, { names: state.sources.map(({ name }) => name), name: source.name, condition }, title);
     fill(message, (source.state === "live" ? faults.get(source.name) : source.message) || null);
-    frame.classList.toggle("stale", state.link !== "online" || ["lost", "connecting"].includes(source.state));
+    frame.classList.toggle("stale", ["lost", "connecting", "unknown"].includes(condition));
     region.hidden = !source.crop;
     if (source.crop) place(region, source.crop);
   }
 
   follow();
-  return { header, screen: h(".stack.tight", h(".screen", frame, waiting), message), frame, update };
+  return { header, screen: h(".stack.tight.grow", h(".screen", frame, waiting), message), frame, update };
 }

@@ -59,6 +59,7 @@ export function inbox(signal) {
   function give(label, closed = targets()) {
     const all = openGroups().flat();
     answer(closed, label);
+    learned = null;
     select(all.slice(all.indexOf(current)).find((question) => !closed.some(({ id }) => id === question.id)));
   }
 
@@ -156,7 +157,7 @@ export function inbox(signal) {
     const saved = learning
       ? spinner("Learning from your answers…")
       : `${count(waiting, "answer")} saved, not learned yet.`;
-    return h(".card", empty("check", "No questions", learning || waiting ? saved : (learned ?? text)));
+    return h(".card", empty("check", "No questions", learning ? saved : (learned ?? (waiting ? saved : text))));
   }
 
   function draw() {

@@ -40,6 +40,7 @@ function cropControls(view) {
   let editor = null;
 
   function begin() {
+    if (view.frame.hidden) return toast("The camera has no picture to draw on yet.", { problem: true });
     const source = camera();
     const save = (crop) =>
       attempt(api.put(`sources/${source.id}/crop`, { crop }).then(() => (end(), toast(done(crop)))));
@@ -132,7 +133,9 @@ export function live(signal) {
   const answer = liveAnswer(signal, (points) =>
     fill(timeline, points.length ? chart(points) : h("p.muted", "Answers are charted here as they come.")),
   );
-  on("verdict", (row) => row.camera === camera()?.name && fill(part, lastPart(row)), signal);
+  const [title, parts] = [h("h2"), new Map()];
+  const drawPart = () => show(part, parts.get(camera()?.name), lastPart);
+  on("verdict", (row) => (parts.set(row.camera, row), drawPart()), signal);
 
   const watching = h(
     ".stack.loose",
@@ -141,7 +144,7 @@ export function live(signal) {
       h("section.card.stack", h("header.spread", view.header, crop.tools), view.screen, crop.hint),
       h(
         ".stack.loose",
-        h("section.card.stack.now", cardTitle("Now"), answer.node, part, invitation),
+        h("section.card.stack.now", title, answer.node, part, invitation),
         h("section.card.stack.grow", cardTitle("Over time"), timeline),
       ),
     ),
@@ -158,6 +161,8 @@ export function live(signal) {
     watching.hidden = !state.sources.length;
     idle.hidden = !watching.hidden;
     view.update();
+    fill(title, state.link === "online" && camera()?.state === "live" ? "Now" : "Last answer");
+    drawPart();
     show(invitation, !isTaught(), () => link("Teach it", "teach", "primary"));
     await recent.update();
     answer.draw();

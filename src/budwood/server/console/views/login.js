@@ -35,6 +35,6 @@ export function login() {
   }
 
   const form = h("form.field", { onsubmit }, input, h("button.primary", "Sign in"));
-  const text = "Open the link that budwood printed when it started, or enter the token from the end of that link.";
+  const text = "Enter this server's token. It is in your settings, or at the end of the link printed at start-up.";
   return { node: h(".card.narrow", empty("lock", "Sign in", text, h(".stack.tight", form, problem))) };
 }
