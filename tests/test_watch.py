@@ -7,6 +7,7 @@ import pytest
 from PIL import Image
 
 import budwood
+from benchmarks.data import load
 from budwood.drift.cusum import Cusum
 from budwood.experts.ridge import KernelRidge
 from tests.conftest import CLASSES, parts
@@ -199,3 +200,17 @@ def test_bad_settings_and_an_empty_model_are_refused_at_once(model, tmp_path):
         model.watch([], routing="slow")
     with pytest.raises(budwood.ModelError, match="not been taught"):
         budwood.open(tmp_path / "empty").watch([])
+
+
+def test_a_change_that_hides_inside_the_familiar_spread_is_noticed_but_runs_of_one_class_are_not(
+    data, tmp_path, encoder
+):
+    taught, rest = load("cartoon", tuning=True).shuffled(0).first_of_each(40)
+    by_class = sorted(zip(rest.labels[:120], rest.paths[:120], strict=True))
+    model = budwood.open(tmp_path, encoder)
+    model.teach(taught.paths, taught.labels)
+    sketches = load("sketch", tuning=True).shuffled(0).take(range(30))
+    events, _ = watch(model, ([path for _, path in by_class], rest.labels[:120]), (sketches.paths, sketches.labels))
+    (alarm,) = events["change"]
+    assert 120 <= alarm.frame < 135
+    assert events["learned"][0].learned.outcome == "grown"

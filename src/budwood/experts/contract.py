@@ -33,6 +33,7 @@ class Judgement:
     probabilities: Floats  # (n, classes), calibrated
     surprise: Floats  # (n,), at a new condition or a new class
     scene_surprise: Floats  # (n,), at the condition alone
+    direction: Floats | None = None  # (n, e): which way each lies from the scene; of length 1, or 0 if harmless
 
 
 class Expert(ABC):

@@ -62,9 +62,15 @@ class KernelExpert(Expert):
         scores = project(_kernel(distances, self.spread), self.weights)
         raw = _raw(self.scene.score(taps.early), distances[:, : self.own_anchors], self.spread, scores)
         nearest = raw[:, 1] * self.spread
-        scene_change = np.maximum(self.scene.unexplained(taps.early) / HARMLESS_EARLY, nearest / UNRELATED_LATE)
+        unexplained, direction = self.scene.departure(taps.early)
+        scene_change = np.maximum(unexplained / HARMLESS_EARLY, nearest / UNRELATED_LATE)
         both, scene = _combine(raw, self.standard, 8 * (scene_change - 1), 8 * (nearest / HARMLESS_LATE - 1))
-        return Judgement(softmax(self.sharpness * scores), self.tail.surprise(both), self.scene_tail.surprise(scene))
+        return Judgement(
+            softmax(self.sharpness * scores),
+            self.tail.surprise(both),
+            self.scene_tail.surprise(scene),
+            direction * (scene_change > 1)[:, None],
+        )
 
     @classmethod
     @one_thread()

@@ -7,6 +7,7 @@ import numpy as np
 
 from budwood.core.names import fold
 from budwood.core.taps import Taps
+from budwood.drift.agreement import shared_surprise
 from budwood.routing.panel import Panel
 
 USUAL_SURPRISE = 1.4  # the median is 0.7 on familiar images, and 2 or more in a new condition
@@ -31,7 +32,11 @@ def place(
         judgement, known = expert.judge(taps), np.isin(labels, expert.classes)
         by_scene[name] = np.median(judgement.scene_surprise)
         if known.mean() >= TELLING_SHARE:
-            by_class[name] = np.median(judgement.surprise[known]) - USUAL_SURPRISE - 1 / np.sqrt(known.sum())
+            surprise = float(np.median(judgement.surprise[known]))
+            if judgement.direction is not None:
+                theirs = [label for label in labels if label in expert.classes]
+                surprise = max(surprise, shared_surprise(judgement.direction[known], theirs, expert.distinct))
+            by_class[name] = surprise - USUAL_SURPRISE - 1 / np.sqrt(known.sum())
     if not by_scene:
         return None
     if by_class:

@@ -44,12 +44,19 @@ class Scene:
         scores: Floats = np.log1p(np.maximum(np.vecdot(standard, standard) - np.vecdot(along, along), 0))
         return scores
 
-    def unexplained(self, early: Floats) -> Floats:
-        """How far a channel typically is from where the scene's usual variation could put it, (n, e) -> (n,)."""
+    def departure(self, early: Floats) -> tuple[Floats, Floats]:
+        """How far and which way each image lies from the scene, (n, e) -> (n,), (n, e).
+
+        The first is a channel's typical distance from where the scene's usual variation could put it.
+        The second has unit length, in the space where familiar images spread evenly.
+        """
         standard = (early - self.mean) / self.scale
-        rest = (standard - project(project(standard, self.axes), self.axes.T)) * self.scale
-        distances: Floats = np.sqrt(np.vecdot(rest, rest) / early.shape[1])
-        return distances
+        along = project(standard, self.axes)
+        rest = (standard - np.einsum("nr,re->ne", along, self.axes)) * self.scale
+        roots = np.sqrt(np.maximum(1 - np.vecdot(self.axes, self.axes), 0))
+        whitened = standard - np.einsum("nr,re->ne", along / (1 + roots), self.axes)
+        lengths = np.sqrt(np.vecdot(whitened, whitened))[:, None] + 1e-9
+        return np.sqrt(np.vecdot(rest, rest) / early.shape[1]), whitened / lengths
 
 
 def held_out_scene_scores(early: Floats, groups: Indices) -> Floats:

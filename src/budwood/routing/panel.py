@@ -26,6 +26,7 @@ class Verdict:
     confidence: float
     expert: str
     surprise: float
+    direction: Floats | None = None
 
     def prediction(self, frame: Frame) -> Prediction:
         novelty = self.surprise / UNFAMILIAR_SURPRISE
@@ -84,4 +85,6 @@ class Panel:
                 support.setdefault(self.experts[name].classes[place], {})[name] = float(say * probabilities[place])
         label, backers = max(support.items(), key=lambda item: sum(item[1].values()))
         confidence = min(sum(backers.values()), 1.0)
-        return Verdict(label, confidence, max(backers, key=backers.__getitem__), float(surprises.min()))
+        expert = max(backers, key=backers.__getitem__)
+        directions = voices[expert][1].direction
+        return Verdict(label, confidence, expert, float(surprises.min()), None if directions is None else directions[0])

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 from budwood.core.settings import WatchSettings
 from budwood.core.values import Change, Confirm, Event, Unreadable
+from budwood.drift.agreement import Agreement
 from budwood.drift.cusum import Cusum
 from budwood.drift.repeats import COPY_WEIGHT, Repeats
 from budwood.drift.window import FRAMES, Window
@@ -40,6 +41,7 @@ class Watch:
         self._window = Window()  # the alarm of EAR's loop
         self._alarm = Cusum(settings.alarm_budget)
         self._repeats = Repeats()
+        self._agreement = Agreement()
         self._suspects: deque[_Suspect] = deque(maxlen=MOST_SUSPECTS)  # distinct, since the alarm last rested
         self._calm: Sighting | None = None  # the last frame at which the alarm rested
         self._overdue = False  # the alarm has sounded, but the store was busy
@@ -79,6 +81,8 @@ class Watch:
             yield from learner.ask_if_due(frame)
             learner.settle_finished()
         yield from learner.poll(frame)
+        if learner.panel is not panel:
+            self._agreement = Agreement()
         if learner.panel is not panel and not self._settings.learn:
             self._alarm.reset()
         if learner.panel is not panel and self._settings.loop == "ear":  # both windows hold older experts' views
@@ -111,7 +115,11 @@ class Watch:
             others = (learner.panel.ask(name, taps) for name in learner.learning_experts())
             best = min([latest.verdict, *others], key=lambda verdict: verdict.surprise)
             latest = _Suspect(latest.frame, latest.seen, best)
-        distinct = self._repeats.is_distinct(taps.late[0], learner.panel.experts[latest.verdict.expert].grain)
+        verdict, expert = latest.verdict, learner.panel.experts[latest.verdict.expert]
+        distinct = self._repeats.is_distinct(taps.late[0], expert.grain)
+        if distinct and verdict.direction is not None:
+            shared = self._agreement.update(verdict.expert, verdict.direction, verdict.label, expert.distinct)
+            latest = replace(latest, verdict=replace(verdict, surprise=max(verdict.surprise, shared)))
         if episode := learner.gathering():
             episode.gathering -= 1
             if distinct and latest.verdict.surprise > 1:
