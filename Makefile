@@ -32,7 +32,7 @@ lint: .venv/dev
 	$(BIN)/lint-imports
 
 bench: .venv/core .venv-peers/ready
-	for table in accuracy novelty loop speed; do $(BIN)/python -m benchmarks.$$table || exit 1; done
+	for table in accuracy novelty loop speed footprint; do $(BIN)/python -m benchmarks.$$table || exit 1; done
 
 .venv/core: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -24,6 +24,7 @@ from budwood.core.pipeline import overlapped
 from tests.server import Server
 
 PEERS_PYTHON = Path(__file__).parents[1] / ".venv-peers" / "bin" / "python"
+WORKER = Path(__file__).with_name("peers") / "worker.py"
 BATCHES = (1, 4, 8, 16, 32, 64)
 CLIENTS = 4
 Rate = Callable[[], float]
@@ -41,7 +42,7 @@ def rate(count: int, work: Callable[[], object]) -> Rate:
 @contextlib.contextmanager
 def peer(name: str, paths: Sequence[str], folder: str) -> Iterator[dict[str, Rate]]:
     """A peer's rate one image at a time, and at the batch size that a trial finds best for it."""
-    command = [PEERS_PYTHON, Path(__file__).with_name("peers") / "worker.py", name]
+    command = [PEERS_PYTHON, WORKER, name]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     with subprocess.Popen(
         command, text=True, cwd=folder, env=os.environ | {"YOLO_CONFIG_DIR": folder}, **pipes

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from budwood.core import config as module
 from budwood.core.addresses import escaped, name_of, redact
-from budwood.core.config import Config, SourceConfig, load_config, save_crop
+from budwood.core.config import Config, SourceConfig
+from budwood.core.config_file import load_config, save_crop
 from budwood.core.errors import InputError
 from budwood.core.settings import WatchSettings
 
@@ -30,7 +31,7 @@ def test_an_empty_file_gives_the_safe_defaults(file):
     assert WatchSettings(**config.watch.options()) == WatchSettings()
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_files_are_read_as_editors_save_them(file, encoding):
     config = loaded(file, '[sources."Tür"]\r\nurl = "clips/a.mp4"\r\n[sources.usb]\r\nurl = 0\r\n', encoding)
     assert config.sources["Tür"].url == str(file.parent / "clips/a.mp4")

@@ -1,18 +1,12 @@
-"""The settings file of `budwood serve`: what it may hold, reading it, and saving a crop region to it."""
+"""The settings file of `budwood serve`: what it may hold, and how a mistake in it is named."""
 
-import codecs
 import difflib
 import itertools
 import os
 import re
-import shutil
-import tempfile
-import tomllib
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 from typing import Annotated, Literal, Self, get_args
 
-import tomlkit
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -24,7 +18,6 @@ from pydantic import (
     field_validator,
     model_validator,
 )
-from tomlkit.items import InlineTable
 
 from budwood.core.addresses import STREAM_SCHEMES, host_of, kind_of, name_of, redact
 from budwood.core.errors import InputError
@@ -221,97 +214,10 @@ def source_at(url: str) -> SourceConfig:
     try:
         return SourceConfig(url=url)
     except ValidationError as error:
-        raise InputError(f"The source {redact(url)!r} {_complaint(error)[1]}.") from None
+        raise InputError(f"The source {redact(url)!r} {complaint(error)[1]}.") from None
 
 
-def load_config(path: str | os.PathLike[str]) -> Config:
-    """Read and check a settings file. Paths in it are relative to the file."""
-    return _parse(_read(Path(path))[0], Path(path))
-
-
-def save_crop(path: str | os.PathLike[str], source_name: str, crop: Sequence[float] | None) -> None:
-    """Set or remove one source's crop region. The rest of the file stays as it is, and a crash leaves it whole."""
-    file = Path(path)
-    text, encoding = _read(file) if file.exists() else ("", "utf-8")
-    known = _parse(text, file).sources
-    if crop is None and (source_name not in known or known[source_name].crop is None):
-        return
-    changed = _with_crop(text.replace("\r\n", "\n"), source_name, crop and [round(edge, 4) for edge in crop])
-    changed = changed.replace("\n", "\r\n" if "\r\n" in text else "\n")
-    _parse(changed, file)
-    try:
-        _replace(file.resolve(), changed.encode(encoding))
-    except OSError as error:
-        raise InputError(f"{printable(str(file))} cannot be written: {error.strerror}.") from None
-
-
-def _with_crop(text: str, name: str, crop: Sequence[float] | None) -> str:
-    document = tomlkit.parse(text)
-    sources = document.get("sources", {})
-    if crop is None:
-        del sources[name]["crop"]
-    elif name in sources:
-        sources[name]["crop"] = crop
-    elif isinstance(sources, InlineTable):
-        sources[name] = {"crop": crop}
-    else:  # at the end: tomlkit would put it among dotted keys, where it swallows those that follow
-        return f"{text.rstrip()}\n\n".lstrip() + tomlkit.dumps({"sources": {name: {"crop": crop}}})
-    return document.as_string()
-
-
-def _replace(file: Path, data: bytes) -> None:
-    file.parent.mkdir(parents=True, exist_ok=True)
-    handle, draft = tempfile.mkstemp(dir=file.parent, prefix=".budwood-")  # readable by its owner alone
-    try:
-        with open(handle, "wb") as opened:
-            opened.write(data)
-            opened.flush()
-            os.fsync(handle)
-        if file.exists():
-            shutil.copymode(file, draft)
-        os.replace(draft, file)
-    finally:
-        Path(draft).unlink(missing_ok=True)
-
-
-def _read(file: Path) -> tuple[str, str]:
-    """The text, and the encoding that it was saved in."""
-    try:
-        data = file.read_bytes()
-        marks = {codecs.BOM_UTF8: "utf-8-sig", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
-        encoding = next((name for mark, name in marks.items() if data.startswith(mark)), "utf-8")
-        return data.decode(encoding), encoding
-    except OSError as error:
-        raise InputError(f"{printable(str(file))} cannot be read: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{printable(str(file))} is not UTF-8 text; save it with that encoding.") from None
-
-
-def _parse(text: str, file: Path) -> Config:
-    try:
-        return Config.model_validate(tomllib.loads(text), context=str(file.absolute().parent))
-    except tomllib.TOMLDecodeError as error:
-        problem = _syntax_problem(text, str(error))
-    except ValidationError as error:
-        problem = " ".join(_complaint(error))
-    raise InputError(f"{printable(str(file))}: {problem}{'' if problem.endswith('?') else '.'}")
-
-
-def _syntax_problem(text: str, message: str) -> str:
-    """The line and its key, but never its value, which may be a password."""
-    lines = text.rstrip().split("\n")
-    found = re.search(r"line ([0-9]+), column", message)
-    number = min(int(found[1]), len(lines)) if found else len(lines)
-    above = "\n".join(lines[: number - 1])
-    tables = re.findall(r"(?m)^\s*\[+([^\W0-9][^\]\n]*)\]", above)[-1:]
-    key = re.match(r"\s*([\w.-]+)\s*=", lines[number - 1])
-    where = f" ({'.'.join([*tables, key[1]])})" if key else ""
-    reason = re.sub(r" \(at [^(]*\)$", "", message)
-    hint = "; text needs quotes, as in 'text'" if key and "overwrite" not in reason else ""
-    return f"line {number}{where} is not valid TOML: {reason[0].lower()}{reason[1:]}{hint}"
-
-
-def _complaint(error: ValidationError) -> tuple[str, str]:
+def complaint(error: ValidationError) -> tuple[str, str]:
     """The dotted key of the first mistake, and what is wrong with it. A misspelt key explains a missing one."""
     mistake = min(error.errors(include_input=False), key=lambda mistake: mistake["type"] != "extra_forbidden")
     place = [part for part in mistake["loc"] if part != "[key]"]

@@ -9,7 +9,8 @@ from types import FrameType
 
 import uvicorn
 
-from budwood.core.config import Config, load_config
+from budwood.core.config import Config
+from budwood.core.config_file import load_config
 from budwood.core.errors import InputError
 from budwood.model import Model
 from budwood.server.app import create_app

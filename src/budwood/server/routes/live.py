@@ -7,7 +7,8 @@ from fastapi import APIRouter, HTTPException
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field
 
-from budwood.core.config import Box, save_crop
+from budwood.core.config import Box
+from budwood.core.config_file import save_crop
 from budwood.core.values import Learned
 from budwood.images.decode import decode
 from budwood.images.frames import Frame
