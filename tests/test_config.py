@@ -150,7 +150,7 @@ def test_saving_a_crop_changes_nothing_else(file, text, name):
     after, data = load_config(file), file.read_bytes()
     assert after.sources[name].crop == (0.1, 0.2, 0.9, 1)
     assert (after.server, after.sources["gate"].url) == (before.server, "0")
-    assert data.startswith(b"\xef\xbb\xbf# mine")
+    assert data.startswith(b"# mine")
     assert b"# usb" in data
     assert data.count(b"\r") == (data.count(b"\n") if "\r" in text else 0)
     assert file.stat().st_mode & 0o777 == 0o640

@@ -1,11 +1,12 @@
 """A real camera, broker and server together, each killed in turn."""
 
+import contextlib
 import json
 import signal
 import subprocess
 import sys
 
-from tests.conftest import parts
+from tests.conftest import parts, run
 from tests.server import Server
 from tests.services import Mosquitto, RtspServer, until
 from tests.test_outputs import Listener
@@ -46,6 +47,16 @@ def test_nothing_is_lost_and_no_help_is_needed(model, tmp_path):
             shown += server.http.get("/metrics").text
     assert PASSWORD not in shown + "".join(server.messages)
     assert PASSWORD.encode() not in (model.folder / "model.sqlite").read_bytes()
+
+
+def test_predict_reads_a_stream_and_no_mistake_shows_its_password(model, tmp_path):
+    with RtspServer(tmp_path, parts(6, classes=["rusty"])[0], ("viewer", PASSWORD)) as camera:
+        with contextlib.closing(model.predictions(camera.url)) as answers:
+            assert next(answers).label == "rusty"
+        for arguments in (("teach", camera.url), ("evaluate", camera.url), ("predict", "a.jpg", camera.url)):
+            result = run(arguments[0], model.folder, *arguments[1:], status=1)
+            assert "is a stream" in result.stderr
+            assert PASSWORD not in result.stdout + result.stderr
 
 
 def test_watch_follows_a_stream_until_ctrl_c(model, tmp_path):

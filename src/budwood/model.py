@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import os
-from collections.abc import Generator, Iterable, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Unpack, cast, overload
 
@@ -11,7 +11,7 @@ from PIL.Image import Image
 
 from budwood.core.errors import ImageError, InputError, ModelError
 from budwood.core.names import Spellings, existing
-from budwood.core.pipeline import overlapped
+from budwood.core.pipeline import Result, overlapped
 from budwood.core.settings import Method, WatchOptions, WatchSettings
 from budwood.core.values import (
     Confirm,
@@ -36,7 +36,7 @@ from budwood.learning.evaluating import Evaluation, evaluate
 from budwood.learning.panels import PanelLoader
 from budwood.learning.status import summarise
 from budwood.routing.panel import Panel
-from budwood.sources import live_frames
+from budwood.sources import LiveFrames, live_frames
 from budwood.store.database import Store
 from budwood.stream.learner import Learner
 from budwood.stream.loop import Watch
@@ -111,9 +111,9 @@ class Model:
             raise ImageError(result.error)
         return result[1]
 
-    def predictions(self, images: Inputs, *, expert: str | None = None) -> Generator[Prediction | Unreadable]:
-        """`predict` for input of any length: results come in order as they are ready, and memory stays flat."""
-        results = self._judge_all(self.panel(), expert, read_frames(images))
+    def predictions(self, images: Inputs | int, *, expert: str | None = None) -> Generator[Prediction | Unreadable]:
+        """`predict` for input of any length, even a camera: results come in order, and memory stays flat."""
+        results = _work_on(_frames_of(images), functools.partial(self._judge, self.panel(), expert))
         return (result if isinstance(result, Unreadable) else result[1] for result in results)
 
     def evaluate(
@@ -127,7 +127,8 @@ class Model:
         """Accuracy on labelled images, given as to `teach`."""
         panel = self.panel()
         spelled = Spellings(label for known in panel.experts.values() for label in known.classes)
-        return evaluate(self._judge_all(panel, expert, labelled_frames(images, labels)), spelled, progress)
+        results = overlapped(functools.partial(self._judge, panel, expert), labelled_frames(images, labels))
+        return evaluate(results, spelled, progress)
 
     def watch(
         self,
@@ -144,12 +145,10 @@ class Model:
         goes on. `replay` answers them from the source's own labels. An iterable of images is read
         a few frames ahead, on another thread.
         """
-        settings = WatchSettings(**options)
-        live = live_frames(frames) if isinstance(frames, str | int) else None
-        source = live or read_frames(cast(Inputs, frames), labelled=replay)
-        if replay and live:
-            raise InputError("A camera has no labels to replay.")
+        settings, source = WatchSettings(**options), _frames_of(frames, labelled=replay)
         if replay:
+            if isinstance(source, LiveFrames):
+                raise InputError("A camera has no labels to replay.")
             if oracle is not None:
                 raise InputError("A replay answers its own questions; leave out either `oracle` or `replay`.")
             recording = Replay(read_frames(frames) if isinstance(frames, str | os.PathLike) else ())
@@ -159,11 +158,8 @@ class Model:
         watch = Watch(learner, settings, confirm)
 
         def events() -> Generator[Event]:
-            with contextlib.ExitStack() as stack:
-                if live:  # read ahead, its frames would grow old
-                    yield from watch.run(map(learner.see, stack.enter_context(contextlib.closing(live))))
-                else:
-                    yield from watch.run(stack.enter_context(contextlib.closing(overlapped(learner.see, source))))
+            with contextlib.closing(_work_on(source, learner.see)) as sightings:
+                yield from watch.run(sightings)
 
         return events()
 
@@ -256,7 +252,16 @@ class Model:
         )
         return seen, verdict.prediction(seen.frame)
 
-    def _judge_all(
-        self, panel: Panel, expert: str | None, frames: Iterable[Frame]
-    ) -> Generator[tuple[Sighting, Prediction] | Unreadable]:
-        return overlapped(functools.partial(self._judge, panel, expert), frames)
+
+def _frames_of(inputs: Inputs | int, *, labelled: bool = False) -> Iterator[Frame]:
+    live = live_frames(inputs) if isinstance(inputs, str | int) else None
+    return live or read_frames(cast(Inputs, inputs), labelled=labelled)
+
+
+def _work_on(frames: Iterator[Frame], work: Callable[[Frame], Result]) -> Generator[Result]:
+    """On all cores, except for a camera, whose frames would grow old if they were read ahead."""
+    if isinstance(frames, LiveFrames):
+        with contextlib.closing(frames):
+            yield from map(work, frames)
+    else:
+        yield from overlapped(work, frames)

@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that starting is quick."""
 
+import io
 import sys
 from typing import Annotated
 
@@ -62,6 +63,8 @@ for command in (
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # names in any script survive a pipe, whatever the locale
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         app()
     except (BudwoodError, OSError) as error:

@@ -11,6 +11,7 @@ import typer
 
 import budwood
 from budwood.cli.terminal import SOME_UNREADABLE, ExpertOption, ModelArgument, progress
+from budwood.core.addresses import kind_of
 from budwood.outputs import rows, sorting
 
 if TYPE_CHECKING:
@@ -25,7 +26,10 @@ class Format(enum.StrEnum):
 
 def predict(
     model: ModelArgument,
-    inputs: Annotated[list[str], typer.Argument(metavar="INPUT...", help="Pictures, folders, CSV files or videos.")],
+    inputs: Annotated[
+        list[str],
+        typer.Argument(metavar="INPUT...", help="Pictures, folders, CSV files or videos; or one camera or URL."),
+    ],
     format: Annotated[Format, typer.Option(help="How to print the answers.")] = Format.table,
     expert: ExpertOption = None,
     sort_into: Annotated[
@@ -45,7 +49,8 @@ def predict(
     from budwood.images.sources import count_frames, read_frames
 
     opened = budwood.open(model, create=False)
-    source = read_frames(inputs[0] if len(inputs) == 1 else inputs)
+    live = len(inputs) == 1 and kind_of(inputs[0]) != "path"
+    source = () if live else read_frames(inputs[0] if len(inputs) == 1 else inputs)
     files: deque[Path | None] = deque()  # of the frames that have been read and not yet answered
     # A destination inside an input folder is not itself input.
     nested = sort_into and not set(sort_into.resolve().parents).isdisjoint(Path(given).resolve() for given in inputs)
@@ -58,7 +63,7 @@ def predict(
                 files.append(file)
                 yield frame
 
-    results = opened.predictions(frames(), expert=expert)
+    results = opened.predictions(inputs[0] if live else frames(), expert=expert)
     writer: rows.Aligned | rows.Csv | rows.JsonLines
     if format is Format.table:
         status = opened.status()
@@ -66,10 +71,10 @@ def predict(
     else:
         writer = rows.Csv(sys.stdout) if format is Format.csv else rows.JsonLines(sys.stdout)
     unreadable = False
-    with progress("Predicting", count_frames(inputs), beside_results=True) as advance:
+    with progress("Predicting", None if live else count_frames(inputs), beside_results=True) as advance:
         for done, result in enumerate(results, 1):
             writer.write(rows.prediction_row(result))
-            file = files.popleft()
+            file = None if live else files.popleft()
             if isinstance(result, budwood.Unreadable):
                 unreadable = True
             elif sort_into and file:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from budwood.core.addresses import kind_of, redact
 from budwood.core.errors import InputError
 from budwood.core.names import printable
 from budwood.images.folders import VIDEOS, folder_files, refuse_splits
@@ -39,8 +40,9 @@ def read_frames(inputs: Inputs, *, labelled: bool = False) -> Iterator[Frame]:
     """
     items: Any = inputs
     if isinstance(inputs, str | os.PathLike):
+        _refuse_url(os.fsdecode(inputs))
         if not os.path.exists(inputs):
-            raise InputError(f"{printable(os.fsdecode(inputs))} does not exist.")
+            raise InputError(f"{printable(redact(os.fsdecode(inputs)))} does not exist.")
         return _path_frames(os.fsdecode(inputs), labelled)
     if is_single(inputs):
         items = [inputs]
@@ -97,7 +99,13 @@ def _expand(item: object, number: int, labelled: bool) -> Iterator[Frame]:
         yield Frame(source, error=f"{source} is of type {type(item).__name__}; {reason}")
 
 
+def _refuse_url(path: str) -> None:
+    if kind_of(path) == "stream":
+        raise InputError(f"{printable(redact(path))} is a stream; give it by itself, to watch or to predict.")
+
+
 def _files(path: str, labelled: bool) -> Iterator[Row]:
+    _refuse_url(path)
     if os.path.isdir(path):
         if labelled:
             refuse_splits(path)
