@@ -4,7 +4,7 @@ import argparse
 import contextlib
 import json
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -33,10 +33,13 @@ class RememberingEncoder(Encoder):
             taps = Taps(**load_file(file))
             self.known |= {path: taps[row : row + 1] for row, path in enumerate(paths)}
 
-    def see(self, frame: Frame) -> Sighting | budwood.Unreadable:
+    def see_many(self, frames: Sequence[Frame]) -> list[Sighting | budwood.Unreadable]:
+        return [self._remembered(frame) or Encoder.see_many(self, [frame])[0] for frame in frames]
+
+    def _remembered(self, frame: Frame) -> Sighting | None:
         if isinstance(frame.image, str) and frame.image in self.known:
             return Sighting(frame, self.known[frame.image], False, lambda: decode(frame).keep())
-        return super().see(frame)
+        return None
 
 
 class Bench:

@@ -20,7 +20,7 @@ from PIL import Image
 import budwood
 from benchmarks.data import load
 from benchmarks.streams import write_table
-from budwood.core.pipeline import overlapped
+from budwood.core.pipeline import cores
 from tests.server import Server
 
 PEERS_PYTHON = Path(__file__).parents[1] / ".venv-peers" / "bin" / "python"
@@ -95,8 +95,9 @@ def main() -> None:
             shutil.rmtree(Path(folder, "new"))
 
         server = peers.enter_context(Server(model.folder))
+        threads = peers.enter_context(ThreadPoolExecutor(cores()))
         rates = {
-            "bare encoder": rate(len(paths), lambda: list(overlapped(model.encoder.embed, pixels))),
+            "bare encoder": rate(len(paths), lambda: list(threads.map(model.encoder.embed, pixels))),
             "predict": rate(len(paths), lambda: model.predict(paths)),
             "predict, one at a time": rate(256, lambda: [model.predict(path) for path in paths[:256]]),
             "predict, command line with start-up": rate(len(paths), lambda: command("predict")),

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from budwood import ImageError, InputError
-from budwood.core.pipeline import overlapped
+from budwood.core.pipeline import batched, overlapped
 from budwood.images.decode import decode
 from budwood.images.frames import Frame
 from budwood.images.sources import labelled_frames, read_frames
@@ -216,6 +216,13 @@ def test_reading_ahead_is_bounded_and_stops_when_closed():
     results.close()
     time.sleep(0.1)
     assert next(source) < 8 * os.cpu_count() + 4
+
+
+@given(st.lists(st.integers(1, 8), max_size=200))
+def test_batches_keep_their_order_and_their_weight(weights):
+    results = list(batched(lambda batch: [(item, sum(batch)) for item in batch], weights, int))
+    assert [item for item, _ in results] == weights
+    assert all(load <= 8 for _, load in results)
 
 
 def test_a_result_does_not_wait_for_the_next_frame():

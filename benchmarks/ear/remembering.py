@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -48,7 +49,10 @@ class MapRememberingEncoder(Encoder):
     def taps(self, images: Images) -> Taps:
         return Taps.join(map(self._taps, images.paths))
 
-    def see(self, frame: Frame) -> Sighting | Unreadable:
+    def see_many(self, frames: Sequence[Frame]) -> list[Sighting | Unreadable]:
+        return list(map(self._remembered, frames))
+
+    def _remembered(self, frame: Frame) -> Sighting:
         return Sighting(frame, self._taps(frame.image), False, lambda: decode(frame).keep())
 
     def recall(self, kept: Kept) -> Taps:

@@ -11,7 +11,7 @@ from PIL.Image import Image
 
 from budwood.core.errors import ImageError, InputError, ModelError
 from budwood.core.names import Spellings, existing
-from budwood.core.pipeline import Result, overlapped
+from budwood.core.pipeline import Result, batched
 from budwood.core.settings import Method, WatchOptions, WatchSettings
 from budwood.core.values import (
     Confirm,
@@ -28,7 +28,7 @@ from budwood.core.values import (
 from budwood.encoders.encoder import Encoder, Sighting
 from budwood.encoders.presets import DEFAULT
 from budwood.images.decode import decode
-from budwood.images.frames import Frame, ImageLike, PathLike
+from budwood.images.frames import Frame, ImageLike, PathLike, weight
 from budwood.images.sources import Inputs, is_single, labelled_frames, read_frames
 from budwood.learning import answers, approval, editing, forgetting, teaching
 from budwood.learning.ear import require_usable
@@ -106,7 +106,7 @@ class Model:
         """
         if not is_single(images):
             return list(self.predictions(images, expert=expert))
-        result = self._judge(self.panel(), expert, next(read_frames(images)))
+        result = self._judge(self.panel(), expert, [next(read_frames(images))])[0]
         if isinstance(result, Unreadable):
             raise ImageError(result.error)
         return result[1]
@@ -127,7 +127,7 @@ class Model:
         """Accuracy on labelled images, given as to `teach`."""
         panel = self.panel()
         spelled = Spellings(label for known in panel.experts.values() for label in known.classes)
-        results = overlapped(functools.partial(self._judge, panel, expert), labelled_frames(images, labels))
+        results = _work_on(labelled_frames(images, labels), functools.partial(self._judge, panel, expert))
         return evaluate(results, spelled, progress)
 
     def watch(
@@ -143,7 +143,7 @@ class Model:
 
         `oracle` answers questions as they arise; without it they wait for `answer` while the stream
         goes on. `replay` answers them from the source's own labels. An iterable of images is read
-        a few frames ahead, on another thread.
+        some frames ahead, on another thread.
         """
         settings, source = WatchSettings(**options), _frames_of(frames, labelled=replay)
         if replay:
@@ -158,7 +158,7 @@ class Model:
         watch = Watch(learner, settings, confirm)
 
         def events() -> Generator[Event]:
-            with contextlib.closing(_work_on(source, learner.see)) as sightings:
+            with contextlib.closing(_work_on(source, learner.see_many)) as sightings:
                 yield from watch.run(sightings)
 
         return events()
@@ -241,16 +241,16 @@ class Model:
         panel.require_experts()
         return panel
 
-    def _judge(self, panel: Panel, expert: str | None, frame: Frame) -> tuple[Sighting, Prediction] | Unreadable:
-        seen = self.encoder.with_maps(panel.reads_maps).see(frame)
-        if isinstance(seen, Unreadable):
-            return seen
-        verdict = (
-            panel.decide(seen.taps)
-            if expert is None
-            else panel.ask(existing("expert", expert, panel.experts), seen.taps)
+    def _judge(
+        self, panel: Panel, expert: str | None, frames: list[Frame]
+    ) -> list[tuple[Sighting, Prediction] | Unreadable]:
+        answer = (
+            panel.decide if expert is None else functools.partial(panel.ask, existing("expert", expert, panel.experts))
         )
-        return seen, verdict.prediction(seen.frame)
+        return [
+            seen if isinstance(seen, Unreadable) else (seen, answer(seen.taps).prediction(seen.frame))
+            for seen in self.encoder.with_maps(panel.reads_maps).see_many(frames)
+        ]
 
 
 def _frames_of(inputs: Inputs | int, *, labelled: bool = False) -> Iterator[Frame]:
@@ -258,10 +258,10 @@ def _frames_of(inputs: Inputs | int, *, labelled: bool = False) -> Iterator[Fram
     return live or read_frames(cast(Inputs, inputs), labelled=labelled)
 
 
-def _work_on(frames: Iterator[Frame], work: Callable[[Frame], Result]) -> Generator[Result]:
+def _work_on(frames: Iterator[Frame], work: Callable[[list[Frame]], list[Result]]) -> Generator[Result]:
     """On all cores, except for a camera, whose frames would grow old if they were read ahead."""
     if isinstance(frames, LiveFrames):
         with contextlib.closing(frames):
-            yield from map(work, frames)
+            yield from (work([frame])[0] for frame in frames)
     else:
-        yield from overlapped(work, frames)
+        yield from batched(work, frames, weight)

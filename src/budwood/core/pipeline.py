@@ -3,13 +3,14 @@
 import os
 import queue
 import threading
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+BATCH = 8
 
 
 def cores() -> int:
@@ -32,25 +33,48 @@ def one_thread() -> Iterator[None]:
 
 
 def overlapped(work: Callable[[Item], Result], items: Iterable[Item]) -> Generator[Result, None, None]:
-    """`map(work, items)` with one item a core in progress and a few more read ahead.
-
-    `items` is read on a thread of its own, so a live source that is waiting for its next frame
-    never holds back a finished result.
+    """`map(work, items)` on all cores, with a few items read ahead.
 
     >>> list(overlapped(abs, [-1, 2, -3]))
     [1, 2, 3]
     """
-    workers = cores()
+    return batched(lambda batch: list(map(work, batch)), items, lambda _: BATCH)
+
+
+def batched(
+    work: Callable[[list[Item]], Sequence[Result]], items: Iterable[Item], weigh: Callable[[Item], int]
+) -> Generator[Result, None, None]:
+    """The same, where `work` takes a list of items whose weights, each from 1 to `BATCH`, sum to `BATCH` at most.
+
+    Work of several steps is quicker when each step does a few items in a row, since the processor's
+    caches stay warm. A batch holds only what was already waiting, and `items` is read on a thread of
+    its own, so a live source that is waiting for its next frame never holds back a result.
+    """
+    workers = cores() + 1  # one more, to fill the gaps while another waits for the interpreter
     pool = ThreadPoolExecutor(workers, thread_name_prefix="budwood")
-    room = threading.Semaphore(4 * workers)
-    results: queue.SimpleQueue[Future[Result] | BaseException | None] = queue.SimpleQueue()
-    stopped = threading.Event()
+    room = threading.Semaphore(2 * workers)  # batches
+    results: queue.SimpleQueue[Future[Sequence[Result]] | BaseException | None] = queue.SimpleQueue()
+    stopped, filling = threading.Event(), threading.Lock()
+
+    def start(batch: list[Item]) -> Sequence[Result]:
+        with filling:
+            taken = batch.copy()
+            batch.clear()
+        return work(taken)
 
     def feed() -> None:
+        latest: list[Item] = []  # the newest batch, which is emptied when work on it starts
         try:
+            load = 0
             for item in items:
-                results.put(pool.submit(work, item))
-                room.acquire()
+                load += (weight := weigh(item))
+                with filling:
+                    if joins := bool(latest) and load <= BATCH:
+                        latest.append(item)
+                if not joins:
+                    room.acquire()
+                    latest, load = [item], weight
+                    results.put(pool.submit(start, latest))
                 if stopped.is_set():
                     break
             results.put(None)
@@ -62,9 +86,9 @@ def overlapped(work: Callable[[Item], Result], items: Iterable[Item]) -> Generat
         while (result := results.get()) is not None:
             if isinstance(result, BaseException):
                 raise result
-            value = result.result()
+            values = result.result()
             room.release()
-            yield value
+            yield from values
     finally:
         stopped.set()
         room.release()

@@ -6,7 +6,7 @@ import hashlib
 import json
 import os
 import threading
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -16,14 +16,14 @@ from PIL import Image
 
 from budwood.core.errors import EncoderError, ImageError
 from budwood.core.names import listing
-from budwood.core.pipeline import overlapped
+from budwood.core.pipeline import batched
 from budwood.core.runtime import start_session
 from budwood.core.taps import Taps
 from budwood.core.values import Unreadable
 from budwood.encoders.presets import GRAPHS, PRESETS, EncoderSpec
 from budwood.encoders.weights import WEIGHTS_FILE, cache_folder, checksum, find_weights
 from budwood.images.decode import Decoded, Kept, decode
-from budwood.images.frames import Frame, PathLike
+from budwood.images.frames import Frame, PathLike, weight
 
 BLANK_SPREAD = 1.5  # grey levels; below this a picture shows nothing
 
@@ -128,7 +128,14 @@ class Encoder:
         return self.with_maps().embed(self.kept_pixels(kept))
 
     def see(self, frame: Frame) -> Sighting | Unreadable:
-        """Decode and embed one frame."""
+        return self.see_many([frame])[0]
+
+    def see_many(self, frames: Sequence[Frame]) -> list[Sighting | Unreadable]:
+        """Decode a few frames, and then embed each by itself."""
+        ready = [self._prepare(frame) for frame in frames]
+        return [item if isinstance(item, Unreadable) else item() for item in ready]
+
+    def _prepare(self, frame: Frame) -> Callable[[], Sighting] | Unreadable:
         try:
             decoded: Decoded = decode(frame, self.spec.decode_side)
         except ImageError as error:
@@ -137,8 +144,8 @@ class Encoder:
         blank = bool(pixels[0, ::8, ::8].reshape(-1, 3).std(axis=0).max() < BLANK_SPREAD)
         if not isinstance(frame.image, str):  # let go of the full-size image
             frame = dataclasses.replace(frame, image=b"")
-        return Sighting(frame, self.embed(pixels), blank, decoded.keep)
+        return lambda: Sighting(frame, self.embed(pixels), blank, decoded.keep)
 
     def see_all(self, frames: Iterable[Frame]) -> Generator[Sighting | Unreadable, None, None]:
-        """`see` for each frame in order, on all cores, holding only a few frames at a time."""
-        return overlapped(self.see, frames)
+        """`see` for each frame in order, on all cores, in flat memory."""
+        return batched(self.see_many, frames, weight)

@@ -5,14 +5,14 @@ from collections.abc import Iterable, Iterator
 
 from budwood.core.errors import InputError, ModelError
 from budwood.core.names import Spellings, count, listing
-from budwood.core.pipeline import overlapped
+from budwood.core.pipeline import batched
 from budwood.core.settings import Ear, Method, method_name
 from budwood.core.taps import Taps
 from budwood.core.values import Learned, Progress, Unreadable
 from budwood.encoders.encoder import Encoder
 from budwood.experts.ear import EarExpert
 from budwood.images.decode import Kept
-from budwood.images.frames import Frame
+from budwood.images.frames import Frame, weight
 from budwood.learning.ear import fine_tune, require_pairs, require_usable, taps_with_maps
 from budwood.learning.fitting import refit
 from budwood.learning.panels import PanelLoader, expert_parts
@@ -53,12 +53,11 @@ def teach(
     read: list[Example] = []
     skipped: list[Unreadable] = []
 
-    def prepare(frame: Frame) -> tuple[Frame, Taps, Kept] | Unreadable:
-        seen = encoder.see(frame)
-        return seen if isinstance(seen, Unreadable) else (seen.frame, seen.taps, seen.keep())
+    def prepare(batch: list[Frame]) -> list[tuple[Frame, Taps, Kept] | Unreadable]:
+        return [s if isinstance(s, Unreadable) else (s.frame, s.taps, s.keep()) for s in encoder.see_many(batch)]
 
     def pictures() -> Iterator[tuple[str, Taps, bytes]]:
-        for number, result in enumerate(overlapped(prepare, frames), 1):
+        for number, result in enumerate(batched(prepare, frames, weight), 1):
             if isinstance(result, Unreadable):
                 skipped.append(result)
             else:

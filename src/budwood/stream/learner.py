@@ -35,9 +35,9 @@ class Learner:
         self._polled = 0.0
         self.panel: Panel = self._refresh()
 
-    def see(self, frame: Frame) -> Sighting | Unreadable:
-        """Embed a frame, with maps while any expert reads them. Threads may call this."""
-        return self._loader.encoder.with_maps(self.panel.reads_maps).see(frame)
+    def see_many(self, frames: list[Frame]) -> list[Sighting | Unreadable]:
+        """Embed frames, with maps while any expert reads them. Threads may call this."""
+        return self._loader.encoder.with_maps(self.panel.reads_maps).see_many(frames)
 
     def complete(self, seen: Sighting) -> Sighting:
         """Add maps to a frame that was read ahead just before an expert that reads them arrived."""
