@@ -68,8 +68,8 @@ def table(methods: Methods, printed: dict[str, dict[str, float]], reference: str
     }
     yield "| " + " | ".join(["method", "trials", *measures]) + " |"
     yield "|---" * (len(measures) + 2) + "|"
-    order = [*printed, *methods]
-    for name in sorted(methods, key=lambda name: (name.startswith(DEFAULT), order.index(name))):
+    families = [name.partition(",")[0] for name in (*printed, *methods)]
+    for name in sorted(methods, key=lambda n: (n.startswith(DEFAULT), families.index(n.partition(",")[0]), n)):
         row = methods[name]
         cells = [
             _cell(m, row[m], printed.get(name, {}).get(m), differences.get(m, {}).get(name, 0)) if m in row else ""
