@@ -16,7 +16,7 @@ from budwood.store.inbox import Asked
 
 NEAREST = 6
 SEARCHED = 10_000  # the newest examples
-ALIKE = 0.7  # of the root-mean-square distance between a change's open questions
+ALIKE = 0.9  # of the root-mean-square distance between a change's open questions
 
 
 @dataclass(frozen=True, slots=True)
