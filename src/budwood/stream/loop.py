@@ -82,10 +82,14 @@ class Watch:
             learner.settle_finished()
         yield from learner.poll(frame)
         if learner.panel is not panel:
-            self._agreement = Agreement()
-        if learner.panel is not panel and not self._settings.learn:
+            self._forget_old_views()
+
+    def _forget_old_views(self) -> None:
+        """Drop what was gathered under the experts of the version before."""
+        self._agreement = Agreement()
+        if not self._settings.learn:
             self._alarm.reset()
-        if learner.panel is not panel and self._settings.loop == "ear":  # both windows hold older experts' views
+        if self._settings.loop == "ear":
             self._window.reset()
             self._route = ROUTES[self._settings.route]()
 
