@@ -45,6 +45,9 @@ def evaluate(
     opened = budwood.open(model, create=False)
     with progress("Evaluating", count_frames([images])) as advance:
         result = opened.evaluate(images, expert=expert, progress=advance)
+    if report:  # first, so that a pipe that closes early does not lose it
+        report.write_text(evaluation_html(result, printable(f"{model} on {images}")), encoding="utf-8")
+        say(f"Wrote {report}")
     if format is TableOrJson.json:
         print(json.dumps(evaluation_json(result)))
     else:
@@ -55,7 +58,4 @@ def evaluate(
         if mixed := confusions(result)[:10]:
             print()
             print_table(("true class", "taken for", "images"), mixed)
-    if report:
-        report.write_text(evaluation_html(result, printable(f"{model} on {images}")), encoding="utf-8")
-        say(f"Wrote {report}")
     report_skipped(result.skipped)
