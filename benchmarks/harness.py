@@ -49,7 +49,7 @@ class RememberingEncoder(Encoder):
         if isinstance(frame.image, str) and frame.image in self.known:
             keep = functools.cache(lambda: decode(frame).keep())
             taps = self.known[frame.image].looking(lambda variant: self.embed_kept(keep(), variant))
-            return Sighting(frame, taps, False, keep)
+            return Sighting(frame, taps, keep)
         return None
 
 

@@ -56,7 +56,7 @@ class MapRememberingEncoder(Encoder):
         return list(map(self._remembered, frames))
 
     def _remembered(self, frame: Frame) -> Sighting:
-        return Sighting(frame, self._taps(frame.image), False, lambda: decode(frame).keep())
+        return Sighting(frame, self._taps(frame.image), lambda: decode(frame).keep())
 
     def recall(self, kept: Kept) -> Taps:
         return self._taps(kept.digest)

@@ -1,17 +1,15 @@
 """The public model: a thin front over the layers below."""
 
 import contextlib
-import functools
 import os
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Unpack, cast, overload
+from typing import TYPE_CHECKING, Any, Unpack, overload
 
 from PIL.Image import Image
 
 from budwood.core.errors import ImageError, InputError, ModelError
-from budwood.core.names import Spellings, existing, listing
-from budwood.core.pipeline import Result, batched
+from budwood.core.names import Spellings, listing
 from budwood.core.settings import ADAPTING, Dira, Method, WatchOptions, WatchSettings
 from budwood.core.values import (
     Confirm,
@@ -25,19 +23,19 @@ from budwood.core.values import (
     Unreadable,
     Version,
 )
-from budwood.core.variants import PLAIN
-from budwood.encoders.encoder import Encoder, Sighting
+from budwood.encoders.encoder import Encoder
 from budwood.encoders.presets import DEFAULT
 from budwood.images.decode import decode
-from budwood.images.frames import Frame, ImageLike, PathLike, weight
+from budwood.images.frames import Frame, ImageLike, PathLike
 from budwood.images.sources import Inputs, given_frames, is_single, labelled_frames, read_frames
 from budwood.learning import answers, approval, editing, forgetting, teaching, tidying, trust
 from budwood.learning.ear import require_usable
 from budwood.learning.evaluating import Evaluation, evaluate
 from budwood.learning.panels import PanelLoader
 from budwood.learning.status import summarise
+from budwood.routing.answering import Answerer
 from budwood.routing.panel import Panel
-from budwood.sources import LiveFrames, live_frames
+from budwood.sources import LiveFrames, frames_of, work_on
 from budwood.store.database import Store
 from budwood.stream.learner import Learner
 from budwood.stream.loop import Watch
@@ -140,20 +138,18 @@ class Model:
         """
         if not is_single(images):
             return list(self.predictions(images, expert=expert))
-        result = self._judge(self.panel(), self.encoder, expert, [next(read_frames(images))])[0]
+        (result,) = self._answerer(expert)([next(read_frames(images))])
         if isinstance(result, Unreadable):
             raise ImageError(result.error)
-        return result[1]
+        return result
 
     def predictions(self, images: Inputs | int, *, expert: str | None = None) -> Generator[Prediction | Unreadable]:
         """`predict` for input of any length, even a camera: results come in order, and memory stays flat."""
-        results = _work_on(_frames_of(images), functools.partial(self._judge, self.panel(), self.encoder, expert))
-        return (result if isinstance(result, Unreadable) else result[1] for result in results)
+        return work_on(frames_of(images), self._answerer(expert))
 
     def predict_here(self, frames: list[Frame], *, expert: str | None = None) -> list[Prediction | Unreadable]:
         """`predict` for a few frames on the calling thread alone, for a caller that shares out the cores itself."""
-        results = self._judge(self.panel(), self.encoder, expert, frames)
-        return [result if isinstance(result, Unreadable) else result[1] for result in results]
+        return self._answerer(expert)(frames)
 
     def evaluate(
         self,
@@ -164,10 +160,9 @@ class Model:
         progress: Progress | None = None,
     ) -> Evaluation:
         """Accuracy on labelled images, given as to `teach`."""
-        panel = self.panel()
-        spelled = Spellings(label for known in panel.experts.values() for label in known.classes)
-        results = _work_on(labelled_frames(images, labels), functools.partial(self._judge, panel, self.encoder, expert))
-        return evaluate(results, spelled, progress)
+        answerer = self._answerer(expert)
+        spelled = Spellings(label for known in answerer.panel.experts.values() for label in known.classes)
+        return evaluate(work_on(labelled_frames(images, labels), answerer.with_sightings), spelled, progress)
 
     def watch(
         self,
@@ -184,7 +179,7 @@ class Model:
         goes on. `replay` answers them from the source's own labels. An iterable of images is read
         some frames ahead, on another thread.
         """
-        settings, source = WatchSettings(**options), _frames_of(frames, labelled=replay)
+        settings, source = WatchSettings(**options), frames_of(frames, labelled=replay)
         if replay:
             if isinstance(source, LiveFrames):
                 raise InputError("A camera has no labels to replay.")
@@ -197,9 +192,7 @@ class Model:
         watch = Watch(learner, settings, confirm)
 
         def events() -> Generator[Event]:
-            live = isinstance(source, LiveFrames)
-            sightings = _work_on(source, learner.seer.see_in_order) if live else learner.seer.see_ahead(source)
-            with contextlib.closing(sightings):
+            with contextlib.closing(learner.seer.see_all(source)) as sightings:
                 yield from watch.run(sightings)
 
         return events()
@@ -351,17 +344,8 @@ class Model:
         panel.require_experts()
         return panel
 
-    @staticmethod
-    def _judge(
-        panel: Panel, encoder: Encoder, expert: str | None, frames: list[Frame]
-    ) -> list[tuple[Sighting, Prediction] | Unreadable]:
-        name = None if expert is None else existing("expert", expert, panel.experts)
-        answer = panel.decide if name is None else functools.partial(panel.ask, name)
-        variant = PLAIN if name is None else panel.experts[name].variant
-        return [
-            seen if isinstance(seen, Unreadable) else (seen, answer(seen.taps).prediction(seen.frame))
-            for seen in encoder.with_maps(panel.reads_maps).see_many(frames, variant)
-        ]
+    def _answerer(self, expert: str | None) -> Answerer:
+        return Answerer(self.panel(), self.encoder, expert)
 
 
 def import_classifier(
@@ -388,17 +372,3 @@ def import_classifier(
     return import_classifier(
         Store(Path(folder)), origin, given_frames(images, labels, labelled=not unlabelled), progress
     )
-
-
-def _frames_of(inputs: Inputs | int, *, labelled: bool = False) -> Iterator[Frame]:
-    live = live_frames(inputs) if isinstance(inputs, str | int) else None
-    return live or read_frames(cast(Inputs, inputs), labelled=labelled)
-
-
-def _work_on(frames: Iterator[Frame], work: Callable[[list[Frame]], list[Result]]) -> Generator[Result]:
-    """On all cores, except for a camera, whose frames would grow old if they were read ahead."""
-    if isinstance(frames, LiveFrames):
-        with contextlib.closing(frames):
-            yield from (work([frame])[0] for frame in frames)
-    else:
-        yield from batched(work, frames, weight)

@@ -48,10 +48,13 @@ class Sighting:
 
     frame: Frame
     taps: Taps
-    blank: bool
     keep: Callable[[], Kept]
     pixels: Pixels | None = None
     variant: Variant = PLAIN  # of the encoder that gave the taps
+
+    @property
+    def blank(self) -> bool:
+        return self.pixels is not None and bool(self.pixels[0, ::8, ::8].std(axis=(0, 1)).max() < BLANK_SPREAD)
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,13 +62,12 @@ class _Ready:
     """One frame before it."""
 
     frame: Frame
-    blank: bool
     keep: Callable[[], Kept]
     pixels: Pixels
 
     def seen(self, look: Look, variant: Variant) -> Sighting:
         taps = dataclasses.replace(look(variant), looks=(look,))
-        return Sighting(self.frame, taps, self.blank, self.keep, self.pixels, variant)
+        return Sighting(self.frame, taps, self.keep, self.pixels, variant)
 
 
 Share = Callable[[list[tuple[Pixels, Look]]], list[Look]]
@@ -274,10 +276,9 @@ class Encoder:
         except ImageError as error:
             return Unreadable(frame.source, str(error))
         pixels = self.pixels(decoded.picture)
-        blank = bool(pixels[0, ::8, ::8].reshape(-1, 3).std(axis=0).max() < BLANK_SPREAD)
         if not isinstance(frame.image, str):  # let go of the full-size image
             frame = dataclasses.replace(frame, image=b"")
-        return _Ready(frame, blank, decoded.keep, pixels)
+        return _Ready(frame, decoded.keep, pixels)
 
     def see_all(self, frames: Iterable[Frame]) -> Generator[Sighting | Unreadable, None, None]:
         """`see` for each frame in order, on all cores, in flat memory."""

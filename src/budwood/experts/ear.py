@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from budwood.core.pipeline import BATCH
 from budwood.core.runtime import start_session
 from budwood.core.settings import Ear
 from budwood.core.taps import Arrays, Floats, Indices, Mask, Taps, softmax, squared_distances, take_turns
@@ -97,7 +98,7 @@ class EarExpert(Teachable):
         distances = self.adaptors.distances(self.adaptors.bundled(taps), self.prototypes)
         surprise = self.weibull.surprise(distances.min(axis=1))
         judgement = Judgement(softmax(-self.sharpness * distances), surprise, surprise)
-        if len(taps) == 1:
+        if len(taps) <= BATCH:
             self._latest.append((taps, judgement))
         return judgement
 

@@ -125,8 +125,7 @@ def _sureness(origin: Source, evidence: Evidence) -> float:
 
 def _home(panel: Panel, taps: Taps) -> str | None:
     """The expert to which these images are familiar already."""
-    rows = range(0, len(taps), -(-len(taps) // 100))
-    verdicts = [panel.decide(taps[row : row + 1]) for row in rows]
+    verdicts = panel.verdicts(taps[:: -(-len(taps) // 100)])
     name = Counter(verdict.expert for verdict in verdicts).most_common(1)[0][0]
     return name if np.median([verdict.surprise for verdict in verdicts]) < USUAL_SURPRISE else None
 

@@ -147,10 +147,12 @@ def _learn(session: Session, loader: PanelLoader, change: int) -> Learned | None
     except InputError as error:  # later answers may bring what the method lacks
         raise _FailedCheckError(f"Kept the answers but cannot learn them yet. {error}") from error
 
-    tried = [  # an aside has too few answers to check by, and the old model has learned those of a second look
-        (held_out[digest] == label, before.decide(taps[row : row + 1]).label == label)
-        for row, (digest, label) in enumerate(zip(answers, labels, strict=True))
-        if digest in held_out and plan.reason not in ASIDES
+    # An aside has too few answers to check by, and the old model has learned those of a second look.
+    verdicts = [] if plan.reason in ASIDES else before.verdicts(taps)
+    tried = [
+        (held_out[digest] == label, verdict.label == label)
+        for digest, label, verdict in zip(answers, labels, verdicts, strict=False)
+        if digest in held_out
     ]
     score = _check(tried) if tried else ""
     for asked in waiting:

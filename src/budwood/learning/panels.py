@@ -86,6 +86,6 @@ class PanelLoader:
             shelf.take_over(newest[1])
         if fill:
             shelf.fill(session)
-        worn = frozenset(name for name, part in parts.items() if "steps" in part.facts or part.facts["borrowed"])
+        derived = frozenset(name for name, part in parts.items() if "steps" in part.facts or part.facts["borrowed"])
         reads_maps = any(expert_kind(kind_of(part)).reads_maps for part in parts.values())
-        return Panel(version, shelf, router, worn, reads_maps, {n: fit_of(part) for n, part in parts.items()}), shelf
+        return Panel(version, shelf, router, derived, reads_maps, {n: fit_of(p) for n, p in parts.items()}), shelf

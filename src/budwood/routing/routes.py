@@ -55,7 +55,7 @@ class Sticky:
         return next((name for name, belief in self._belief.items() if belief > SURE), None)
 
     def answer(self, panel: Panel, taps: Taps, task: str | None) -> Verdict:
-        names, evidence = list(panel.experts), panel.evidence(taps)
+        names, evidence = list(panel.experts), panel.evidence(taps)[0]
         # An expert that was grown just now is as likely as the one that was answering.
         prior = np.array([self._belief.get(name, 1.0) for name in names]) + SWITCH_CHANCE
         belief = softmax(np.log(prior) + np.maximum(evidence, -MOST_EVIDENCE))
@@ -84,7 +84,7 @@ class Told:
         if task is None:
             return panel.decide(taps)
         key = task, tuple(panel.experts)
-        self._totals[key] = self._totals.get(key, 0) + softmax(panel.evidence(taps))
+        self._totals[key] = self._totals.get(key, 0) + softmax(panel.evidence(taps)[0])
         return panel.ask(key[1][self._totals[key].argmax()], taps)
 
 

@@ -1,10 +1,13 @@
 """Cameras, streams, videos and watched folders, as frames that keep coming."""
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+import contextlib
+from collections.abc import Callable, Generator, Iterator, Sequence
+from typing import TYPE_CHECKING, cast
 
 from budwood.core.addresses import kind_of, name_of
-from budwood.images.frames import Frame
+from budwood.core.pipeline import Result, batched
+from budwood.images.frames import Frame, weight
+from budwood.images.sources import Inputs, read_frames
 
 if TYPE_CHECKING:
     from budwood.sources.feed import Feed
@@ -37,3 +40,18 @@ def live_frames(source: str | int) -> LiveFrames | None:
     from budwood.sources.feed import Feed
 
     return LiveFrames(Feed(name_of(address), source_at(address)))
+
+
+def frames_of(inputs: Inputs | int, *, labelled: bool = False) -> Iterator[Frame]:
+    """Of any source, live or not."""
+    live = live_frames(inputs) if isinstance(inputs, str | int) else None
+    return live or read_frames(cast(Inputs, inputs), labelled=labelled)
+
+
+def work_on(frames: Iterator[Frame], work: Callable[[list[Frame]], Sequence[Result]]) -> Generator[Result]:
+    """On all cores, except for a camera, whose frames would grow old if they were read ahead."""
+    if isinstance(frames, LiveFrames):
+        with contextlib.closing(frames):
+            yield from (work([frame])[0] for frame in frames)
+    else:
+        yield from batched(work, frames, weight)

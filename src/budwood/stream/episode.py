@@ -174,12 +174,12 @@ class Episode:
         frames = self._frames(panel, encoder)
         done = {question.digest for question in self.asked}
         expert = self.expert if self.expert in panel.experts else None
-        verdicts = [panel.ask(expert, g.taps) if expert else panel.decide(g.taps) for g in frames]
+        taps = Taps.join(glimpse.taps for glimpse in frames)
+        verdicts = panel.verdicts(taps, expert)
         # A strange frame is doubtful too, however sure the expert is among the classes that it knows.
         doubt = np.array([1.02 - v.confidence * (v.surprise < UNFAMILIAR_SURPRISE) for v in verdicts])
-        late = np.concatenate([glimpse.taps.late for glimpse in frames])
         asked = np.array([glimpse.kept.digest in done for glimpse in frames])
-        chosen = choose(late, doubt, asked, most)
+        chosen = choose(taps.late, doubt, asked, most)
         return [(frames[row], verdicts[row].label) for row in chosen]
 
     def _frames(self, panel: Panel, encoder: Encoder) -> list[Glimpse]:

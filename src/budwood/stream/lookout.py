@@ -72,7 +72,7 @@ class Lookout:
             self._checked, self._corrected = None, []
         if self._corrected and not self._checked and verdict.label == self._corrected[0].verdict.label:
             self._wanted["recheck"] = latest
-        if verdict.surprise < UNFAMILIAR_SURPRISE and verdict.expert in learner.panel.worn:
+        if verdict.surprise < UNFAMILIAR_SURPRISE and verdict.expert in learner.panel.derived:
             # In worse pictures a new class can pass for a known one, so each class's first run gets a spot check.
             if self._runs.get(verdict.expert, ("",))[0] != variant.identity:
                 self._runs[verdict.expert] = variant.identity, Runs()

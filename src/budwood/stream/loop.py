@@ -66,7 +66,7 @@ class Watch:
         seen, verdict = self._answer(panel, seen)
         yield Event("prediction", frame, prediction=verdict.prediction(seen.frame), truth=seen.frame.label)
 
-        if seen.blank and verdict.surprise > UNFAMILIAR_SURPRISE:  # a covered lens is reported, never learned
+        if verdict.surprise > UNFAMILIAR_SURPRISE and seen.blank:  # a covered lens is reported, never learned
             if not self._blank:
                 source = seen.frame.source
                 yield Event("source", frame, problem=Unreadable(source, f"{source} is blank"), blank=True)

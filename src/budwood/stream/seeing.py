@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterator
 
 from budwood.core.pipeline import batched
 from budwood.core.taps import Look
@@ -10,6 +10,7 @@ from budwood.core.values import Unreadable
 from budwood.core.variants import PLAIN, Variant
 from budwood.encoders.encoder import Encoder, Sighting
 from budwood.images.frames import Frame, weight
+from budwood.sources import LiveFrames, work_on
 from budwood.stream.episode import Glimpse
 from budwood.stream.stillness import Stillness, Turn, share
 
@@ -25,8 +26,10 @@ class Seer:
         """Embed the stream's next frames, with maps while any expert reads them."""
         return self._see(list(self._stillness.turns(frames)))
 
-    def see_ahead(self, frames: Iterable[Frame]) -> Generator[Sighting | Unreadable]:
-        """The same for a whole stream, on all cores."""
+    def see_all(self, frames: Iterator[Frame]) -> Generator[Sighting | Unreadable]:
+        """The same for a whole stream."""
+        if isinstance(frames, LiveFrames):
+            return work_on(frames, self.see_in_order)
         return batched(self._see, self._stillness.turns(frames), lambda turn: weight(turn.frame))
 
     def _see(self, turns: list[Turn]) -> list[Sighting | Unreadable]:
