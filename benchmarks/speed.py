@@ -104,6 +104,7 @@ def crowded(taught: Images, rest: Images, folder: Path, encoder: str) -> dict[st
     many, one = (budwood.open(folder / name, encoder) for name in ("many", "one"))
     for model in (many, one):
         model.teach(taught.paths, taught.labels)
+    rest = rest.shuffled(1)  # it begins with the commonest classes alone
     situations = np.random.default_rng(0).permutation(crowd(many, rest, folder))
     frames = [path for n in situations for path in in_situation(rest.take(range(100, 100 + VISIT)), n, folder).paths]
     runs = {"watch, 1 expert": (one, rest.paths[:1000]), "watch, 30 experts": (many, rest.paths[:1000])}

@@ -34,23 +34,25 @@ _DESPECKLE = """
     m_low = Min(m0, m1)  m_high = Max(m0, m1)  m_capped = Min(m_high, m2)  b = Max(m_low, m_capped)
     ab_low = Min(a, b)  ab_high = Max(a, b)  ab_capped = Min(ab_high, c)  median = Max(ab_low, ab_capped)
     gap = Sub(given, median)  distance = Abs(gap)  odd = Greater(distance, speck)
-    planes = Where(odd, median, given)
+    share = Cast<to = 1>(odd)  taken = Mul(share, gap)  planes = Sub(given, taken)
 """
 _GRAPH = """
 <ir_version: 8, opset_import: ["" : 18]>
 filter (uint8[1, {size}, {size}, 3] raw) => (uint8[1, {size}, {size}, 3] pixels)
 <int64[1] zero = {{0}}, int64[1] one = {{1}}, int64[1] two = {{2}}, int64[1] less_one = {{-1}},
  int64[1] less_two = {{-2}}, int64[1] end = {{{size}00}}, int64[1] rows = {{2}}, int64[1] columns = {{3}},
- int64[8] margin = {{0, 0, 1, 1, 0, 0, 1, 1}}, float speck = {{{speck}}}, float black = {{0}}, float white = {{255}}>
+ int64[8] margin = {{0, 0, 1, 1, 0, 0, 1, 1}}, float speck = {{{speck}}}, float black = {{0}}, float white = {{255}},
+ int64[2] flat = {{3, -1}}, int64[4] square = {{1, 3, {size}, {size}}}>
 {{
     turned = Transpose<perm = [0, 3, 1, 2]>(raw)
     given = Cast<to = 1>(turned)
     {despeckle}
-    opponent = Conv(planes, to_opponent)
+    listed = Reshape(planes, flat)  mixed = MatMul(to_opponent, listed)  opponent = Reshape(mixed, square)
     half = MatMul(cosines, opponent)  spectrum = MatMul(half, cosines_back)
     scaled = Mul(spectrum, gains)
     half_back = MatMul(cosines_back, scaled)  filtered = MatMul(half_back, cosines)
-    colours = Conv(filtered, to_colours, shift)
+    relisted = Reshape(filtered, flat)  unmixed = MatMul(to_colours, relisted)  shifted = Add(unmixed, shift)
+    colours = Reshape(shifted, square)
     clipped = Clip(colours, black, white)
     whole = Cast<to = 2>(clipped)
     pixels = Transpose<perm = [0, 2, 3, 1]>(whole)
@@ -102,12 +104,12 @@ class Filter:
         model = onnx.parser.parse_model(_GRAPH.format(size=self.size, speck=SPECK, despeckle=first))
         places, transform = band_places(self.size), cosines(self.size)
         tensors = {
-            "to_opponent": OPPONENT[:, :, None, None],
-            "to_colours": OPPONENT.T[:, :, None, None],
+            "to_opponent": OPPONENT,
+            "to_colours": OPPONENT.T,
             "cosines": transform,
             "cosines_back": transform.T,
             "gains": np.exp([np.interp(places, np.arange(BANDS), np.log(gains)) for gains in self.gains]),
-            "shift": self.shift + 0.5,  # the cast rounds down
+            "shift": self.shift[:, None] + 0.5,  # the cast rounds down
         }
         for name, tensor in tensors.items():
             model.graph.initializer.append(onnx.numpy_helper.from_array(tensor.astype(np.float32), name))

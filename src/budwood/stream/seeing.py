@@ -4,7 +4,7 @@ import dataclasses
 import functools
 from collections.abc import Generator, Iterator
 
-from budwood.core.pipeline import batched
+from budwood.core.pipeline import BATCH, batched
 from budwood.core.taps import Look
 from budwood.core.values import Unreadable
 from budwood.core.variants import PLAIN, Variant
@@ -14,6 +14,8 @@ from budwood.sources import LiveFrames, work_on
 from budwood.stream.episode import Glimpse
 from budwood.stream.stillness import Stillness, Turn, share
 
+SETTLED = 300  # frames
+
 
 class Seer:
     def __init__(self, encoder: Encoder) -> None:
@@ -21,6 +23,7 @@ class Seer:
         self.reads_maps = False  # whether any expert does
         self.ahead: Variant = PLAIN  # of the encoder, for the frames to come
         self._stillness = Stillness()
+        self._before, self._settled = PLAIN.identity, SETTLED  # the variant that was last read ahead, and for how long
 
     def see_in_order(self, frames: list[Frame]) -> list[Sighting | Unreadable]:
         """Embed the stream's next frames, with maps while any expert reads them."""
@@ -30,7 +33,13 @@ class Seer:
         """The same for a whole stream."""
         if isinstance(frames, LiveFrames):
             return work_on(frames, self.see_in_order)
-        return batched(self._see, self._stillness.turns(frames), lambda turn: weight(turn.frame))
+        return batched(self._see, self._stillness.turns(frames), self._weigh)
+
+    def _weigh(self, turn: Turn) -> int:
+        """What was read ahead for the wrong variant is read again, so little is while the variant keeps changing."""
+        self._settled = self._settled + 1 if self.ahead.identity == self._before else 0
+        self._before = self.ahead.identity
+        return max(weight(turn.frame), BATCH // 2 if self._settled < SETTLED else 1)
 
     def _see(self, turns: list[Turn]) -> list[Sighting | Unreadable]:
         try:
