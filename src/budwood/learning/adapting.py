@@ -111,6 +111,8 @@ def cure(
 
 @contextlib.contextmanager
 def _trying(loader: PanelLoader) -> Iterator[None]:
+    """Nothing takes more memory than this, so the loaded variants make room for it."""
+    loader.encoder.unload(besides=())
     try:
         yield
     finally:

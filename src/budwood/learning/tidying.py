@@ -18,7 +18,8 @@ from budwood.learning.panels import expert_parts
 from budwood.novelty.scene import LEAST_SPREAD
 from budwood.store.database import Session
 
-HEADROOM = 0.8  # of the disk budget: pruning goes down to this, so that it is rare
+FULL = 0.85  # of the disk budget: pruning starts here, so that the next version still fits
+PRUNED = 0.7  # and goes down to here, so that it is rare
 LIKENESS_SAMPLE = 64  # frames of each expert
 FEW_UNLABELLED = 64  # that an expert keeps when room is short
 
@@ -40,7 +41,7 @@ class Tidied:
 
 
 def is_over(session: Session, max_experts: int, disk_mb: float) -> bool:
-    return session.used() > disk_mb * 1e6 or len(expert_parts(session)) > max_experts
+    return session.used() > FULL * disk_mb * 1e6 or len(expert_parts(session)) > max_experts
 
 
 def tidy(session: Session, encoder: Encoder, max_experts: int, disk_mb: float) -> Tidied:
@@ -48,8 +49,9 @@ def tidy(session: Session, encoder: Encoder, max_experts: int, disk_mb: float) -
     while len(expert_parts(session)) > max_experts and (pair := _most_alike(session)):
         _merge(session, encoder, *pair)
         merged.append(pair)
-    if session.used() > disk_mb * 1e6:
-        _prune(session, HEADROOM * disk_mb * 1e6)
+    if session.used() > FULL * disk_mb * 1e6:
+        with session.leaving_traces():
+            _prune(session, disk_mb * 1e6)
     return Tidied(tuple(merged), len(session.history.erased()) - erased, len(expert_parts(session)), session.used())
 
 
@@ -98,7 +100,7 @@ def _merge(session: Session, encoder: Encoder, name: str, to: str) -> None:
     session.history.describe(f"Merged expert {name!r} into {to!r}, the most alike, to stay within the budget.")
 
 
-def _prune(session: Session, most: float) -> None:
+def _prune(session: Session, budget: float) -> None:
     """The oldest versions first, and then the experts' unlabelled frames."""
     history, inbox = session.history, session.inbox
     kept = {*range(history.serving(), history.head() + 1), history.parent(history.head())}
@@ -106,11 +108,11 @@ def _prune(session: Session, most: float) -> None:
     spare = sorted(
         (fit for fit in session.parts.fits() if not _any_in(kept, fit.versions)), key=lambda fit: fit.versions.stop
     )
-    while spare and session.used() > most:
+    while spare and session.used() > PRUNED * budget:
         going, spare = spare[: (len(spare) + 3) // 4], spare[(len(spare) + 3) // 4 :]
         session.parts.erase(going)
         session.pictures.release(session.eraser.erase_unlabelled_of_lost_versions())
-    if session.used() > most / HEADROOM:
+    if session.used() > budget:
         for name in expert_parts(session):
             session.pictures.release(session.examples.trim_unlabelled(name, FEW_UNLABELLED))
 

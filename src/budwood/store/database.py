@@ -119,6 +119,13 @@ class Session:
             yield self
 
     @contextmanager
+    def leaving_traces(self) -> Iterator[None]:
+        """Free pages without overwriting them, which would write each twice more. `Store.compact` clears them."""
+        self.connection.execute("PRAGMA secure_delete = FAST")
+        yield
+        self.connection.execute("PRAGMA secure_delete = ON")
+
+    @contextmanager
     def rehearsing(self) -> Iterator[None]:
         """Within `writing`: try changes out, and then take them all back."""
         self.connection.execute("SAVEPOINT rehearsal")
