@@ -41,7 +41,7 @@ class Stretch:
     written_mb: float
 
 
-def _own(file: str, field: str) -> int:
+def own_figure(file: str, field: str) -> int:
     return int(Path("/proc/self", file).read_text().split(f"{field}:")[1].split()[0])
 
 
@@ -63,14 +63,14 @@ def soak(folder: Path, frames: int, visit: int, stretches: int, **budgets: int) 
     events = model.watch(
         itertools.islice(stream(), frames), oracle=lambda asked: [labels[q.frame] for q in asked], **budgets
     )
-    tally, start, written = Counter[str](), time.process_time(), _own("io", "wchar")
+    tally, start, written = Counter[str](), time.process_time(), own_figure("io", "wchar")
     for event in events:
         tally[event.kind] += 1
         tally["right"] += bool(event.prediction and event.prediction.label == labels[event.frame])
         if event.prediction and (event.frame + 1) % (frames // stretches) == 0:
-            seen, before, written = tally["prediction"], written, _own("io", "wchar")
+            seen, before, written = tally["prediction"], written, own_figure("io", "wchar")
             happened = seen / (time.process_time() - start), tally["right"] / seen, tally["change"], tally["question"]
-            held = len(model.panel().experts), _own("status", "VmHWM") / 1000, len(os.listdir("/proc/self/fd"))
+            held = len(model.panel().experts), own_figure("status", "VmHWM") / 1000, len(os.listdir("/proc/self/fd"))
             disk = sum(file.stat().st_size for file in folder.iterdir())
             yield Stretch(event.frame + 1, *happened, *held, disk / 1e6, (written - before) / 1e6)
             tally, start = Counter(), time.process_time()

@@ -7,10 +7,11 @@ import pytest
 from PIL import Image
 
 import budwood
-from benchmarks.soak import soak
+from benchmarks.soak import own_figure, soak
 from budwood.core.errors import BusyError
 from budwood.stream.stillness import is_unchanged
 from tests.conftest import parts, run
+from tests.test_purge import digest_of, found, marks_of
 from tests.test_watch import first, watch
 
 
@@ -55,6 +56,30 @@ def test_pruning_takes_the_oldest_versions_and_leaves_answers_predictions_and_on
     assert budwood.Model.check(model.folder, repair=False).damage == []
     model.undo()
     assert sum(answers_of(model).values()) == 51
+
+
+def prune_as_a_watch_does(model, day):
+    for number in range(12):
+        model.teach(day[0][number : number + 1], day[1][number : number + 1], expert="day")
+    return lambda: list(model.watch(day[0][:1], disk_mb=2))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_pruning_writes_a_small_share_of_what_it_frees(model, day):
+    prune, size = prune_as_a_watch_does(model, day), model.status().size
+    before = own_figure("io", "wchar")
+    prune()
+    written = own_figure("io", "wchar") - before
+    with model.store.reading() as session:
+        assert written < (size - session.used()) / 4
+
+
+def test_a_purge_clears_what_pruning_left_in_free_pages(model, day):
+    prune = prune_as_a_watch_does(model, day)
+    marks = marks_of(model, digest_of(day[0][0]))
+    prune()
+    model.forget(image=day[0][0], purge=True)
+    assert found(model, marks) == []
 
 
 @pytest.fixture

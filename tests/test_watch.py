@@ -89,7 +89,7 @@ def test_frames_flow_while_questions_wait_and_a_restart_goes_on_with_them(model,
 
 
 def test_a_running_watch_takes_up_answers_given_elsewhere(model, dusk, monkeypatch):
-    monkeypatch.setattr("budwood.stream.learner.POLL_SECONDS", 0)
+    monkeypatch.setattr("budwood.stream.mirror.POLL_SECONDS", 0)
     kinds, experts = Counter(), []
     for event in model.watch(dusk[0][:60], adapt=False):
         kinds[event.kind] += 1

@@ -37,7 +37,6 @@ from budwood.routing.answering import Answerer
 from budwood.routing.panel import Panel
 from budwood.sources import LiveFrames, frames_of, work_on
 from budwood.store.database import Store
-from budwood.stream.learner import Learner
 from budwood.stream.loop import Watch
 from budwood.stream.replay import Replay
 
@@ -187,12 +186,11 @@ class Model:
                 raise InputError("A replay answers its own questions; leave out either `oracle` or `replay`.")
             recording = Replay(read_frames(frames) if isinstance(frames, str | os.PathLike) else ())
             source, oracle, confirm = recording.record(source), recording.answer, confirm or recording.confirm
-        learner = Learner(self.store, self.loader, oracle, settings)
+        watch = Watch(self.store, self.loader, settings, oracle, confirm)
         require_usable(settings.plan.method if settings.learn else None, self.encoder)
-        watch = Watch(learner, settings, confirm)
 
         def events() -> Generator[Event]:
-            with contextlib.closing(learner.seer.see_all(source)) as sightings:
+            with contextlib.closing(watch.seer.see_all(source)) as sightings:
                 yield from watch.run(sightings)
 
         return events()

@@ -92,13 +92,13 @@ def _clear(gains: Floats, least: float) -> bool:
     return bool(gains.mean() > max(least, DEVIATIONS * gains.std(ddof=1) / np.sqrt(len(gains))))
 
 
-def best(candidates: Sequence[Evidence], objected: Sequence[str | None], *, calibrated: bool) -> int | None:
+def best(candidates: Sequence[Evidence], objected: Sequence[str | None], *, sparse: bool) -> int | None:
     """The place of the nearest that has no objection. They are in order of cost, and a near tie goes to the first.
 
-    Faded features are near their centre too, so where a head's confidence can be trusted, that has an equal say.
+    Faded features are near their centre too, so confidence has an equal say. A `sparse` head's is not calibrated.
     """
     costs = {
-        place: view.distance / (view.confidence if calibrated else 1)
+        place: view.distance / (1 if sparse else view.confidence)
         for place, view in enumerate(candidates)
         if objected[place] is None
     }

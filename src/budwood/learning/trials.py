@@ -108,7 +108,7 @@ class Source:
         neutral = next((view for view, candidate in zip(views, found, strict=True) if candidate.neutral), before)
         imported = isinstance(self.head, ImportedExpert)
         objected = objections(before, views, neutral, labels, sparse=imported)
-        place = best(views, objected, calibrated=not imported)
+        place = best(views, objected, sparse=imported)
 
         def attempt(name: str, view: Evidence, objection: str | None) -> Attempt:
             accuracy = None if labels is None else float(np.mean(view.answers == labels))

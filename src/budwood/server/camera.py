@@ -16,7 +16,6 @@ from budwood.outputs.rows import Row, event_row, prediction_row
 from budwood.server.hub import Hub, timestamp
 from budwood.server.recent import Recent
 from budwood.sources.feed import Feed
-from budwood.stream.learner import Learner
 from budwood.stream.loop import Watch
 from budwood.stream.parts import Part
 
@@ -32,7 +31,7 @@ class Camera:
         self.name, self.config, self.feed = name, config, Feed(name, config, ledger)
         self.message = ""
         self._model, self._settings, self._hub, self._recent = model, settings, hub, recent
-        self._watching: tuple[Learner, Watch] | None = None
+        self._watching: Watch | None = None
         self._frames = itertools.count()
         self._part: Part | None = None
         self._fault = ""
@@ -59,12 +58,10 @@ class Camera:
                     self._report(self._fault)
 
     def _step(self, frame: Frame) -> None:
-        if self._watching is None:
-            learner = Learner(self._model.store, self._model.loader, None, self._settings, self.name)
-            self._watching = learner, Watch(learner, self._settings, None)
-        learner, watch = self._watching
+        model = self._model
+        watch = self._watching = self._watching or Watch(model.store, model.loader, self._settings, camera=self.name)
         number, captured = next(self._frames), frame.time or time.time()
-        (seen,) = learner.seer.see_in_order([frame])
+        (seen,) = watch.seer.see_in_order([frame])
         if isinstance(seen, Unreadable):
             self._report(seen.error)
             return

@@ -2,6 +2,7 @@
 
 import operator
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -15,6 +16,7 @@ from budwood.images.decode import Kept
 from budwood.learning.choosing import choose
 from budwood.novelty.tail import UNFAMILIAR_SURPRISE
 from budwood.routing.panel import Panel, Verdict
+from budwood.store.database import Session
 from budwood.store.inbox import Asked
 
 BUFFER = 256  # frames
@@ -211,3 +213,9 @@ class BufferEpisode(Episode):
 
     def pick(self, panel: Panel, encoder: Encoder, most: int) -> list[tuple[Glimpse, str]]:
         return [(glimpse, panel.decide(glimpse.taps).label) for glimpse in self._frames(panel, encoder)[:most]]
+
+
+def save_glimpses(session: Session, change: int, glimpses: Sequence[Glimpse]) -> None:
+    for glimpse in glimpses:
+        session.pictures.put(glimpse.kept.digest, glimpse.taps)
+    session.inbox.add_glimpses(change, (glimpse.kept.digest for glimpse in glimpses))

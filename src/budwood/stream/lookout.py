@@ -1,12 +1,10 @@
 """What a stream asks about with no alarm: spot checks, rare newcomers, and runs in worse pictures."""
 
-import contextlib
 import random
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from budwood.core.errors import ModelError
 from budwood.core.settings import Reason
 from budwood.core.values import Change, Event
 from budwood.drift.appearances import Appearance
@@ -15,8 +13,11 @@ from budwood.drift.runs import RUN, Runs
 from budwood.encoders.encoder import Sighting
 from budwood.novelty.tail import UNFAMILIAR_SURPRISE
 from budwood.routing.panel import Verdict
+from budwood.stream.asker import Asker, optional
 from budwood.stream.episode import Glimpse
 from budwood.stream.learner import Learner
+from budwood.stream.mirror import Mirror
+from budwood.stream.seeing import Seer
 
 SURE = 0.8  # a suggestion this confident is seldom corrected
 PATIENCE = 10_000  # frames, for the next of a class that was corrected, or for its answer
@@ -32,15 +33,15 @@ class Judged:
     verdict: Verdict
     appearance: int
 
-    def glimpse(self, learner: Learner) -> Glimpse:
-        return learner.seer.glimpse(self.frame, self.seen, self.appearance)
+    def glimpse(self, seer: Seer) -> Glimpse:
+        return seer.glimpse(self.frame, self.seen, self.appearance)
 
 
 class Lookout:
     """Of one stream. Its questions wait until the alarm rests, so that the start of a change is left to that."""
 
-    def __init__(self, learner: Learner, spot_check_every: int) -> None:
-        self._learner, self._every = learner, spot_check_every
+    def __init__(self, mirror: Mirror, learner: Learner, asker: Asker, spot_check_every: int) -> None:
+        self._mirror, self._learner, self._asker, self._every = mirror, learner, asker, spot_check_every
         self._random = random.Random(0)
         self._until_check = self._gap()
         self._oddities = Oddities[Judged]()
@@ -54,12 +55,12 @@ class Lookout:
         return round(self._every * self._random.uniform(0.5, 1.5))
 
     def note(self, latest: Judged, appearance: Appearance, *, distinct: bool) -> None:
-        learner, verdict = self._learner, latest.verdict
+        mirror, verdict = self._mirror, latest.verdict
         if verdict.nearest is None:  # an `ear` expert, which one more answer would have to train again
             return
-        variant = (expert := learner.panel.experts[verdict.expert]).variant
+        variant = (expert := mirror.panel.experts[verdict.expert]).variant
         late = latest.seen.taps.through(variant).late[0]
-        if verdict.expert not in learner.learning_experts():
+        if verdict.expert not in mirror.learning_experts():
             odd = Oddity(appearance.number, late, verdict.nearest, verdict.surprise, latest)
             if found := self._oddities.update(odd, appearance.age, expert.distinct):
                 self._wanted["oddity"] = found
@@ -72,15 +73,17 @@ class Lookout:
             self._checked, self._corrected = None, []
         if self._corrected and not self._checked and verdict.label == self._corrected[0].verdict.label:
             self._wanted["recheck"] = latest
-        if verdict.surprise < UNFAMILIAR_SURPRISE and verdict.expert in learner.panel.derived:
+        if verdict.surprise < UNFAMILIAR_SURPRISE and verdict.expert in mirror.panel.derived:
             # In worse pictures a new class can pass for a known one, so each class's first run gets a spot check.
             if self._runs.get(verdict.expert, ("",))[0] != variant.identity:
                 self._runs[verdict.expert] = variant.identity, Runs()
             self._lately.append(latest)
             if self._runs[verdict.expert][1].update(late, verdict.label):
-                with contextlib.suppress(ModelError):  # as for any question that follows no alarm
-                    if learner.has_room(verdict.expert):
-                        learner.begin([judged.glimpse(learner) for judged in self._lately], None, spot_check=True)
+                with optional():
+                    if self._learner.has_room(verdict.expert):
+                        self._learner.begin(
+                            [judged.glimpse(mirror.seer) for judged in self._lately], None, spot_check=True
+                        )
 
     def stand_down(self) -> None:
         """An alarm has sounded, and will ask its own questions."""
@@ -88,16 +91,15 @@ class Lookout:
         self._checked, self._corrected = None, []
 
     def ask(self, frame: int) -> Iterator[Event]:
-        learner = self._learner
         while self._wanted:
             reason, judged = self._wanted.popitem()
             verdict = judged.verdict
-            asked = yield from learner.ask_aside(frame, judged.glimpse(learner), verdict, reason)
+            asked = yield from self._asker.ask_aside(frame, judged.glimpse(self._mirror.seer), verdict, reason)
             if asked and (
                 reason == "recheck" or (reason == "check" and verdict.confidence >= SURE and not self._corrected)
             ):
                 self._checked = asked, judged
-        if self._checked and (wrong := learner.was_corrected(self._checked[0])) is not None:
+        if self._checked and (wrong := self._asker.was_corrected(self._checked[0])) is not None:
             self._corrected = [*self._corrected, self._checked[1]] if wrong else []
             self._checked = None
             if len(self._corrected) == CORRECTIONS:
@@ -110,4 +112,4 @@ class Lookout:
         change = Change(frame, first.frame, last.seen.frame.source, verdict.expert, novelty, "labels")
         yield Event("change", frame, change=change)
         if learner.has_room(verdict.expert):
-            learner.begin([last.glimpse(learner)], None, reason="labels", expert=verdict.expert)
+            learner.begin([last.glimpse(self._mirror.seer)], None, reason="labels", expert=verdict.expert)
