@@ -35,8 +35,8 @@ TABLES := accuracy novelty loop video conditions answers detectors incremental a
 
 bench: .venv/bench .venv-peers/ready .venv-detectors/ready
 	for table in $(TABLES); do $(BIN)/python -m benchmarks.$$table || exit 1; done
-	$(BIN)/python -m benchmarks.accuracy --encoder accurate
-	$(BIN)/python -m benchmarks.speed --encoder accurate --without peers training crowd
+	for encoder in fastest accurate; do for table in accuracy novelty "loop --only stream alarms"; do \
+	    $(BIN)/python -m benchmarks.$$table --encoder $$encoder || exit 1; done; done
 	$(BIN)/python -m benchmarks.plots docs/images
 
 .venv/core: pyproject.toml

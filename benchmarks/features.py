@@ -23,6 +23,7 @@ from benchmarks.streams import write_table
 from tests.server import Server
 
 INTERFACES = ("Python", "Command line", "HTTP")
+PRESETS = ("fastest", "accurate")
 MANY, SOME = 2000, 200
 Work = Callable[[], object] | None
 Row = tuple[str, Work, Work, Work]
@@ -112,6 +113,8 @@ class Case:
         for give, images in zip((self.model.answer, by_command, over_http), situations, strict=False):
             list(self.model.watch(images.paths, adapt=False))
             answers = {question.id: images.labels[question.frame] for question in self.model.questions()}
+            if not answers:
+                raise RuntimeError("A situation raised no question.")
             times.append(self.seconds(lambda give=give, answers=answers: give(answers)))
         return times
 
@@ -127,7 +130,7 @@ def video_1080p(file: Path, frames: int) -> Path:
 
 
 def main() -> None:
-    cases = ("usual", "accurate", "1,000 classes", "30 experts", "adapted", "ear", "imported")
+    cases = ("usual", *PRESETS, "1,000 classes", "30 experts", "adapted", "ear", "imported")
     parser = argparse.ArgumentParser(prog="python -m benchmarks.features", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=cases, default=cases)
     every = sum(map(load, PACS), Images((), ())).shuffled(0)
@@ -143,7 +146,7 @@ def main() -> None:
                 budwood.import_classifier(
                     folder / "model", "resnet18.tv_in1k", taught.paths, unlabelled=True, classes=classes
                 )
-            model = budwood.open(folder / "model", "accurate" if name == "accurate" else None)
+            model = budwood.open(folder / "model", name if name in PRESETS else None)
             if name == "1,000 classes":
                 model.teach(every.paths[:MANY], [f"class {number // 2}" for number in range(MANY)])
             elif name != "imported":
@@ -158,7 +161,7 @@ def main() -> None:
             case.model.predict(list(images.paths[:8]))
             rows = [case.open(), case.predict(images.take([0])), case.predict(images)]
             rows += [case.watch(case.table(images), f"{SOME} images"), case.teach(photos.take([SOME]))]
-            if name in ("usual", "accurate", "imported"):
+            if name in ("usual", *PRESETS, "imported"):
                 rows.append(case.adapt(foggy.take(range(100))))
             if name == "usual":
                 Image.open(some.paths[0]).resize((4000, 3000), Image.Resampling.BICUBIC).save(
@@ -175,8 +178,8 @@ def main() -> None:
                 times = (f"{case.seconds(work):.3g}" if work else "" for work in ways)
                 print(f"| {name} | {what} | {' | '.join(times)} |", flush=True)
             if name == "usual":
-                sketches = load("sketch").only(["dog", "house"])
-                times = case.answer(sketches.shuffled(seed).take(range(30)) for seed in range(3))
+                drawn = (load(style).only(["dog", "house"]).shuffled(0) for style in ("sketch", "cartoon"))
+                times = case.answer(unseen.take(range(30)) for unseen in (*drawn, foggy))
                 print(f"| {name} | learn a round of answers | {' | '.join(f'{t:.3g}' for t in times)} |", flush=True)
 
 

@@ -32,11 +32,11 @@ def against_answers() -> Figure:
 
 
 def against_speed() -> Figure:
-    axes, rates = Figure((7, 4), layout="constrained").subplots(), saved("speed-fast")
+    axes, rates = Figure((7, 4), layout="constrained").subplots(), saved("speed")
     points = {"EAR paper, its own figures": (rates["efficientnet"], 100 * np.mean(PAPER))}
-    for preset in ("fast", "accurate"):
+    for preset in ("fast", "fastest", "accurate"):
         accuracy = np.mean([saved(f"accuracy-{preset}")[row] for row in SETS])
-        points[f"budwood {preset}"] = saved(f"speed-{preset}")["predict"], 100 * accuracy
+        points[f"budwood {preset}"] = rates.get(f"predict, {preset}", rates["predict"]), 100 * accuracy
     for name, point in points.items():
         axes.plot(*point, "o", markersize=9)
         axes.annotate(name, point, (0, 9), textcoords="offset points", ha="left" if "paper" in name else "center")
@@ -46,7 +46,7 @@ def against_speed() -> Figure:
             f"U{name[1:]}", (rates[name], 87.5), (-11, 0), textcoords="offset points", rotation=90, color="grey"
         )
     axes.set(xlabel="Images a second, from JPEG files", ylabel="Right on photo, sketch and amazon, %", ylim=(84, 97))
-    axes.set_xlim(0, 1.12 * rates["predict"])
+    axes.set_xlim(0, 1.12 * rates["predict, fastest"])
     return axes.figure
 
 

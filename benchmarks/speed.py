@@ -31,6 +31,7 @@ WORKER = Path(__file__).with_name("peers") / "worker.py"
 BATCHES = (4, 16, 32)
 VISIT = 100  # frames of each situation, with 30 experts
 PEERS = {"ultralytics": 256, "ultralytics on ONNX": 512, "ultralytics on OpenVINO": 512, "efficientnet": 64}  # images
+OTHER_PRESETS = {"fastest": 1000, "accurate": 200}  # likewise
 CLIENTS = 4
 QUIET = {"oracle": lambda questions: [None] * len(questions)}  # skipping leaves the model as it was for the next round
 Rate = Callable[[], float]
@@ -99,9 +100,9 @@ def training_seconds(images: Images, folder: str) -> float:
         return seconds([str(Path(folder, "lesson"))], 1)
 
 
-def crowded(taught: Images, rest: Images, folder: Path, encoder: str) -> dict[str, Rate]:
+def crowded(taught: Images, rest: Images, folder: Path) -> dict[str, Rate]:
     """`watch` with 30 experts on the usual files; and on a tour of their situations, with them and with one."""
-    many, one = (budwood.open(folder / name, encoder) for name in ("many", "one"))
+    many, one = (budwood.open(folder / name) for name in ("many", "one"))
     for model in (many, one):
         model.teach(taught.paths, taught.labels)
     rest = rest.shuffled(1)  # it begins with the commonest classes alone
@@ -115,9 +116,17 @@ def crowded(taught: Images, rest: Images, folder: Path, encoder: str) -> dict[st
     }
 
 
+def of_preset(encoder: str, taught: Images, paths: list[str], folder: str) -> dict[str, Rate]:
+    model, few = budwood.open(Path(folder, encoder), encoder), paths[: len(paths) // 4]
+    model.teach(taught.paths, taught.labels)
+    return {
+        f"predict, {encoder}": rate(len(paths), lambda: model.predict(paths)),
+        f"predict, {encoder}, one at a time": rate(len(few), lambda: [model.predict(path) for path in few]),
+    }
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.speed", description=__doc__)
-    parser.add_argument("--encoder", default="fast")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--without", nargs="+", choices=("peers", "training", "crowd"), default=())
     options = parser.parse_args()
@@ -126,7 +135,7 @@ def main() -> None:
     paths = list(images.paths)
 
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as peers:
-        model = budwood.open(Path(folder, "model"), options.encoder)
+        model = budwood.open(Path(folder, "model"))
         model.teach(taught.paths, taught.labels)
         RESULTS.mkdir(exist_ok=True)
         pixels = [model.encoder.pixels(Image.open(path).convert("RGB")) for path in paths]
@@ -153,15 +162,17 @@ def main() -> None:
             "watch, unchanged frames": rate(len(paths), lambda: list(model.watch(paths[:1] * len(paths), **QUIET))),
             "teach": rate(len(paths), teach),
         }
+        for name, count in OTHER_PRESETS.items():
+            rates |= of_preset(name, taught, paths[:count], folder)
         for name, count in PEERS.items() if "peers" not in options.without else ():
             rates |= peers.enter_context(peer(name, paths[:count], folder))
         if "crowd" not in options.without:
-            rates |= crowded(taught, rest, Path(folder), options.encoder)
+            rates |= crowded(taught, rest, Path(folder))
         rounds = [{name: measure() for name, measure in rates.items()} for _ in range(options.rounds)]
         trained = None if "training" in options.without else training_seconds(images, folder)
 
     median = {name: statistics.median(results[name] for results in rounds) for name in rates}
-    print(f"| {options.encoder} | Images a second | Least | Most |\n|---|---|---|---|")
+    print("| | Images a second | Least | Most |\n|---|---|---|---|")
     for name, value in median.items():
         every = [results[name] for results in rounds]
         print(f"| {name} | {value:.0f} | {min(every):.0f} | {max(every):.0f} |")
@@ -169,12 +180,15 @@ def main() -> None:
     if trained:  # once, as it takes minutes
         median["ultralytics, 10 epochs"] = len(images) / trained
         print(f"Ultralytics trained for {trained:.0f} s")
-    (RESULTS / f"speed-{options.encoder}.json").write_text(json.dumps(median, indent=1))
+    (RESULTS / "speed.json").write_text(json.dumps(median, indent=1))
     exported = max((name for name in PEERS if " on " in name), key=lambda name: median.get(name, 0))
     for row, ours, theirs in (
         ("S1", "predict", "efficientnet"),
         ("S2", "predict", "ultralytics"),
         ("S3", "predict", exported),
+        ("S1", "predict, fastest", "efficientnet"),
+        ("S2", "predict, fastest", "ultralytics"),
+        ("S3", "predict, fastest", exported),
         ("S4", "watch", "bare encoder"),
         ("S5", "teach", "ultralytics, 10 epochs"),
         ("S7", "watch, 30 experts", "watch, 1 expert"),

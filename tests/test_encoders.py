@@ -16,9 +16,12 @@ from budwood.novelty.familiarity import HARMLESS_EARLY, HARMLESS_LATE
 from tests.conftest import run
 
 
-@pytest.mark.parametrize(("name", "early_tap", "least"), [("fast", "blocks.1", 0.995), ("accurate", "blocks.5", 0.97)])
+@pytest.mark.parametrize(
+    ("name", "early_tap", "least"),
+    [("fast", "blocks.1", 0.995), ("fastest", "blocks.0", 0.99), ("accurate", "blocks.5", 0.97)],
+)
 def test_taps_agree_with_timm_from_the_image_file(name, early_tap, least, photos):
-    """The reference is plain timm: its own loader, position table and normalisation. Both presets are int8."""
+    """The reference is plain timm: its own loader, position table and normalisation. All three are int8."""
     import timm
     import torch
 

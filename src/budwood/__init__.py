@@ -55,7 +55,7 @@ def open(
     *,
     create: bool = True,
 ) -> "Model":
-    """Open the model in `folder`, making it if it is missing. A new one uses `encoder`: "fast" or "accurate"."""
+    """Open the model in `folder`, making it if it is missing. A new one uses `encoder`, by default "fast"."""
     from budwood.model import Model
 
     return Model(folder, encoder, create=create)

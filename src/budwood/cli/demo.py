@@ -16,7 +16,7 @@ def demo(
         Path | None,
         typer.Option(metavar="DIR", help="Keep the pictures and the model in this new folder, to play with."),
     ] = None,
-    encoder: Annotated[str | None, typer.Option(metavar="NAME", help="fast (default) or accurate.")] = None,
+    encoder: Annotated[str | None, typer.Option(metavar="NAME", help="fast (default), fastest or accurate.")] = None,
     seed: Annotated[int, typer.Option(min=0, help="Renders another line.")] = 0,
 ) -> None:
     """Run the whole loop on a simulated inspection line, and draw the result.

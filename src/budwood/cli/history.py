@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import budwood
-from budwood.cli.terminal import ModelArgument, TableOrLines, print_table
+from budwood.cli.terminal import ModelArgument, TableOrLines, print_table, say
 from budwood.outputs.rows import JsonLines, plain
 
 
@@ -42,7 +42,9 @@ def undo(
       budwood undo line
       budwood undo line --to 3
     """
-    _print(budwood.open(model, create=False).undo(to))
+    version = budwood.open(model, create=False).undo(to)
+    _print(version)
+    say(f"To return to how it was, use --to {version.number - 1}.")
 
 
 def forget(

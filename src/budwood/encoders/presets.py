@@ -35,6 +35,14 @@ PRESETS = {
         size=192,
         int8=True,
     ),
+    "fastest": EncoderSpec(
+        "fastest",
+        "timm/mobilenetv4_conv_small.e2400_r224_in1k",
+        "331fb803779522b685cf942e15f914fb6741c1eb",
+        "7a7102ec18f62bbfb555b6fe829bbb5af749516b84174926c29ffdfdfc03aec4",
+        size=160,
+        int8=True,
+    ),
     "accurate": EncoderSpec(
         "accurate",
         "timm/vit_small_patch14_dinov2.lvd142m",

@@ -61,4 +61,4 @@ def undo(session: Session, to: int | None) -> Version:
     for change in session.inbox.changes("open"):  # those judged against a model that is no longer there
         if session.inbox.version_of(change) > target:
             settle(session, change)
-    return session.history.describe(f"Went back to version {target}.")
+    return session.history.describe(f"Went back to version {target}{'' if target else ', which knows nothing'}.")

@@ -59,6 +59,13 @@ PLANS = {
         ("blocks.6", "mean"),
         ("blocks.5", "blocks.6"),
     ),
+    "fastest": TapPlan(
+        ("blocks.0", "blocks.1", "blocks.2"),
+        (("blocks.3.0.dw_mid", "spread"), ("blocks.4", "spread")),
+        ("blocks.4", "mean"),
+        ("blocks.3", "blocks.4"),
+        ("blocks.0", "blocks.1", "blocks.2.2", "blocks.2", "blocks.3.2", "blocks.3"),
+    ),
     "accurate": TapPlan(
         ("blocks.5",),
         (("norm", "token"), ("norm", "spread")),
