@@ -51,6 +51,11 @@ def main() -> None:
         clip = DATA / "video" / "bottle-detection.mp4"
         rows["watch a clip of 1,189 frames"] = measure(folder, "budwood", "watch", "model500", clip, "--no-learn")
 
+        cores = os.sched_getaffinity(0)
+        os.sched_setaffinity(0, {max(cores)})
+        rows["the demo, on one core"] = measure(folder, "budwood", "demo")
+        os.sched_setaffinity(0, cores)
+
         job = json.dumps({"paths": [one], "batch": 1})
         turns = [
             (

@@ -34,7 +34,8 @@ def teach(
     encoder: Annotated[
         str | None,
         typer.Option(
-            metavar="NAME", help="For a new model: fast (default), fastest, accurate, efficientnetv2 or a weights folder."
+            metavar="NAME",
+            help="For a new model: fast (default), fastest, accurate, efficientnetv2 or a weights folder.",
         ),
     ] = None,
     method: MethodOption = None,
