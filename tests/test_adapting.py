@@ -252,9 +252,9 @@ def test_adapting_can_be_turned_off(model, day, fog):
 
 def test_few_variants_stay_loaded(monkeypatch):
     monkeypatch.setattr(encoders, "LOADED_VARIANTS", 0)
-    encoder, pixels = encoders.Encoder.named("fast"), np.full((1, 192, 192, 3), 100, np.uint8)
-    neutral = Filter.neutral(192)
-    variants = [Variant(Filter(192, neutral.gains, neutral.shift + 20 * step).arrays()) for step in range(4)]
+    encoder, pixels = encoders.Encoder.named("fast"), np.full((1, 160, 160, 3), 100, np.uint8)
+    neutral = Filter.neutral(160)
+    variants = [Variant(Filter(160, neutral.gains, neutral.shift + 20 * step).arrays()) for step in range(4)]
     first = [encoder.embed(pixels, variant).late for variant in variants]
     assert len(encoder._variants) == 2
     assert (encoder.embed(pixels, variants[0]).late == first[0]).all()

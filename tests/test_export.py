@@ -113,8 +113,8 @@ def resize(encoder):
 
 @given(st.integers(1, 700), st.integers(8, 700))
 @example(1, 1)
-@example(192, 192)
-@example(224, 192)
+@example(160, 160)
+@example(224, 160)
 @example(641, 643)
 @example(400, 295)
 @example(400, 296)
@@ -181,7 +181,7 @@ def test_experts_share_the_say_where_the_router_is_unsure(model, probes, day, du
         "many": many,
         "muddled": dataclasses.replace(light, classes=light.classes[::-1]),
         "vague": dataclasses.replace(many, classes=many.classes[::-1], sharpness=many.sharpness / 3),
-        "filtered": AdaptedExpert(light, Variant(Filter.neutral(192, despeckle=True).arrays()), ""),
+        "filtered": AdaptedExpert(light, Variant(Filter.neutral(160, despeckle=True).arrays()), ""),
     }
     random = np.random.default_rng(0)
     router = Router(random.normal(0, 0.1, (5, model.panel().router.weights.shape[1])).astype(np.float32), np.zeros(5))

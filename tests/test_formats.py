@@ -42,3 +42,23 @@ def test_saved_adapted_and_imported_experts_give_their_answers_and_go_on_learnin
 
     model.teach(*tinted(3, "red", 9, ["gear"]), expert="red")
     assert {expert.name: expert for expert in model.status().experts}["red"].classes["gear"] == 3
+
+
+@pytest.mark.parametrize("name", ["fast", "fast-192"])
+def test_a_model_from_when_fast_was_larger_opens_by_either_name(name, tmp_path):
+    probes = sorted(unpack("format-1", tmp_path).folder.parent.glob("probes/*/*"))
+    named, unnamed = budwood.open(tmp_path / "model", name), budwood.open(tmp_path / "model")
+    assert named.encoder.spec.size == 192
+    assert named.predict(probes) == unnamed.predict(probes)
+
+
+def test_such_a_model_merges_into_an_empty_one_or_one_of_its_size(model, tmp_path, photos):
+    older = unpack("format-1", tmp_path / "older")
+    with pytest.raises(budwood.ModelError, match="encoder 'fast-192' and this model with 'fast'"):
+        model.merge(older.folder)
+
+    empty, alike = budwood.open(tmp_path / "empty"), budwood.open(tmp_path / "alike", "fast-192")
+    alike.teach(photos, expert="here")
+    for taker in (empty, alike):
+        assert "dusk" in taker.merge(older.folder).added
+        assert taker.encoder.spec.size == 192

@@ -5,6 +5,7 @@ import io
 import sqlite3
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -234,3 +235,12 @@ def test_approval_mode_holds_versions_until_they_are_accepted_or_rejected(model)
     assert model.predict(gears[0]).label == "gear"
     model.undo()
     assert model.predict(gears[0]).label != "gear"
+
+
+def test_a_model_that_has_long_been_unchanged_sees_the_next_lesson_at_once(model, dusk, monkeypatch):
+    monkeypatch.setattr("budwood.store.database.COARSEST_CLOCK", 0.05)
+    time.sleep(0.1)
+    assert model.store.stamp()
+    assert {model.predict(dusk[0][30]).expert for _ in range(3)} == {"day"}
+    budwood.open(model.folder).teach(dusk[0][:24], dusk[1][:24], expert="dusk")
+    assert model.predict(dusk[0][30]).expert == "dusk"

@@ -8,6 +8,7 @@ import re
 import sqlite3
 import stat
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
@@ -202,6 +203,22 @@ def test_approval_mode_holds_what_was_learned(model, belt, dusk):
         assert (len(events("change")), server.get("/questions")) == (1, [])
         assert server.call("POST", "/approval/accept")["serving"] == 2
         assert server.call("POST", "/predict", content=jpeg(dusk[0][60]))[0]["expert"] == "scene-2"
+
+
+def test_uploads_that_arrive_together_each_get_their_own_answer(model, day):
+    bodies = [jpeg(image) for image in day[0][:24]]
+    bodies[5] = b"not a picture"
+    with Server(model.folder) as server, ThreadPoolExecutor(8) as pool:
+
+        def post(body):
+            reply = server.http.post("/api/predict", content=body)
+            return reply.status_code, reply.json()
+
+        together, alone = list(pool.map(post, bodies)), list(map(post, bodies))
+    assert together.pop(5) == alone.pop(5) != alone[0]
+    for (status, (ours,)), (_, (theirs,)) in zip(together, alone, strict=True):
+        assert (status, ours["label"]) == (200, theirs["label"])
+        assert ours["novelty"] == pytest.approx(theirs["novelty"], abs=1e-3)
 
 
 def test_other_pages_hosts_and_large_uploads_are_refused(model, day):

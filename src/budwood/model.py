@@ -67,12 +67,13 @@ class Model:
             self.store.create(wanted.record, wanted.graph)
         with self.store.reading() as session:
             stored = Encoder.from_record(*session.encoder())
-        if wanted is not None and wanted.spec.name != stored.spec.name:
+        usable = wanted.for_stored(stored) if wanted else stored
+        if wanted and not usable:
             raise ModelError(
                 f"{folder} was made with encoder {stored.spec.name!r} and cannot use {wanted.spec.name!r}. "
                 "Leave the encoder out, or teach a new model."
             )
-        self.loader = PanelLoader(self.store, wanted if wanted and wanted.identity == stored.identity else stored)
+        self.loader = PanelLoader(self.store, usable or stored)
 
     @property
     def encoder(self) -> Encoder:

@@ -117,6 +117,14 @@ class Encoder:
         """Equal for encoders that give equal taps."""
         return hashlib.sha256(self.record.encode() + self.graph).hexdigest()[:16]
 
+    def for_stored(self, stored: "Encoder") -> "Encoder | None":
+        """What a model with a `stored` encoder runs when it is opened with this one; None if the two disagree."""
+        if self.identity == stored.identity:
+            return self
+        if self._weights and self.spec.sha256 == stored.spec.sha256:  # a folder names weights, and no size
+            return Encoder(stored.spec, stored.graph, self._weights)
+        return stored if self.spec.name in (stored.spec.name, stored.spec.preset) else None
+
     def weights(self) -> Path:
         """The pretrained weights, fetched if this machine never has."""
         return self._weights or find_weights(self.spec)

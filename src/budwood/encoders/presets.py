@@ -19,22 +19,29 @@ class EncoderSpec:
     decode_side: int = 320  # a larger image is first reduced cheaply, to no less than this
     int8: bool = False  # dynamic quantisation of the matrix products and the wide pointwise convolutions
 
-    def same_network(self, other: "EncoderSpec | None") -> bool:
-        """In integers or not: they move the taps no more than a sensor's noise does."""
-        return other is not None and replace(other, int8=self.int8) == self
+    def same_network(self, other: "EncoderSpec") -> bool:
+        """By any name, and in integers or not: they move the taps no more than a sensor's noise does."""
+        return replace(other, name=self.name, int8=self.int8) == self
+
+    @property
+    def preset(self) -> str | None:
+        """What its network is called now. A stored spec keeps the name that it had."""
+        return next((name for name, spec in PRESETS.items() if self.same_network(spec)), None)
 
 
 DEFAULT = "fast"
 IMPORTED = "imported"  # the name of any encoder that came with a user's classifier
+_FAST = EncoderSpec(
+    "fast",
+    "timm/mobilenetv3_large_100.ra_in1k",
+    "96f46a1c52932f27492dff66c72378eb99b443a7",
+    "f425af34cc1cead2b5d6211f789a1f30b94835dc32f9c0fcc5a916e4fd2dde85",
+    size=160,
+    int8=True,
+)
 PRESETS = {
-    "fast": EncoderSpec(
-        "fast",
-        "timm/mobilenetv3_large_100.ra_in1k",
-        "96f46a1c52932f27492dff66c72378eb99b443a7",
-        "f425af34cc1cead2b5d6211f789a1f30b94835dc32f9c0fcc5a916e4fd2dde85",
-        size=192,
-        int8=True,
-    ),
+    "fast": _FAST,
+    "fast-192": replace(_FAST, name="fast-192", size=192),
     "fastest": EncoderSpec(
         "fastest",
         "timm/mobilenetv4_conv_small.e2400_r224_in1k",

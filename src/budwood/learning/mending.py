@@ -66,6 +66,7 @@ class Mending:
 
     def _survey_encoder(self) -> None:
         presets = [Encoder.named(name) for name in PRESETS]
+        presets += [Encoder(replace(p.spec, name="fast"), p.graph) for p in presets if p.spec.name == "fast-192"]
         presets += [Encoder(replace(p.spec, int8=False), p.graph) for p in presets if p.spec.int8]
         same: list[Encoder] = []
         try:

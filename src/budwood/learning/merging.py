@@ -67,7 +67,7 @@ def merge(store: Store, loader: PanelLoader, others: Sequence[Path], *, revive: 
 
 
 def _share_encoder(session: Session, packs: Sequence[Pack]) -> None:
-    """Taps mean something to one encoder alone. An untaught model takes on a fine-tuned or imported one."""
+    """Taps mean something to one encoder alone. An untaught model takes on a fine-tuned, resized or imported one."""
     record, graph = session.encoder()
     ours, free = Encoder.from_record(record, graph).spec, session.history.head() == 0
     for pack in packs:
@@ -76,14 +76,16 @@ def _share_encoder(session: Session, packs: Sequence[Pack]) -> None:
         except TypeError:
             raise ModelError(f"{pack.name} has an encoder that this budwood does not know. Upgrade budwood.") from None
         same = ours.same_network(theirs.spec)
-        if free and (same or theirs.spec.name == IMPORTED) and pack.contents.experts:
+        resized = not same and theirs.spec.preset and theirs.spec.sha256 == ours.sha256
+        if free and (resized or ((same or theirs.spec.name == IMPORTED) and pack.contents.experts)):
             session.replace_encoder(theirs.record, theirs.graph)
             ours, graph, free = theirs.spec, theirs.graph, False
             same = True
         if not same or (theirs.graph != graph and pack.contents.experts):
-            form = "a fine-tuned or otherwise different form of " if theirs.spec.name == ours.name else ""
+            their_name, our_name = (spec.preset or spec.name for spec in (theirs.spec, ours))
+            form = "a fine-tuned or otherwise different form of " if their_name == our_name else ""
             raise ModelError(
-                f"{pack.name} was made with {form}encoder {theirs.spec.name!r} and this model with {ours.name!r}, so "
+                f"{pack.name} was made with {form}encoder {their_name!r} and this model with {our_name!r}, so "
                 "their features cannot be mixed. Move one to the other's encoder with `budwood rebuild`."
             )
 

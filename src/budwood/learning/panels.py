@@ -11,7 +11,7 @@ from budwood.learning.conditions import kind_of
 from budwood.learning.shelf import Shelf, fit_of
 from budwood.routing.panel import Panel
 from budwood.routing.router import Router
-from budwood.store.database import Session, Store
+from budwood.store.database import Session, Stamp, Store
 from budwood.store.parts import Part
 
 ROUTER = ""  # the router's name among the parts; no expert can have it
@@ -32,6 +32,7 @@ class PanelLoader:
         self._store = store
         self._seal: str | None = None
         self._newest: tuple[Panel, Shelf] | None = None
+        self._confirmed: tuple[Stamp, int] | None = None  # the file as it was when this version was last serving
 
     def encoder_of(self, session: Session) -> Encoder:
         """The model's encoder, which a first lesson may have fine-tuned, or a rebuild replaced."""
@@ -66,8 +67,13 @@ class PanelLoader:
         if newest is None or not newest[0].experts:
             with self._store.reading() as session:
                 return self.serving(session)
+        stamp = self._store.stamp()
+        if self._confirmed == (stamp, newest[0].version):
+            return newest[0]
         with contextlib.suppress(BusyError), self._store.reading(patience=0.05) as session:
-            return self.serving(session)
+            panel = self.serving(session)
+            self._confirmed = (stamp, panel.version) if stamp else None
+            return panel
         return newest[0]
 
     def newest(self, session: Session) -> Panel:

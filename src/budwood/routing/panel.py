@@ -79,9 +79,9 @@ class Panel:
                 voices[name, row] = _Voice(name, speaker.classes, heard[row][name], judgement, place)
         return [_pool([voices[name, row] for name in names]) for row, names in enumerate(heard)]
 
-    def ask(self, name: str, taps: Taps) -> Verdict:
-        """One expert's answer for one image."""
-        return self.verdicts(taps, name)[0]
+    def ask(self, name: str, taps: Taps, known: Verdict | None = None) -> Verdict:
+        """One expert's answer for one image, which may be the one that is `known` already."""
+        return known if known and known.expert == name else self.verdicts(taps, name)[0]
 
     def decide(self, taps: Taps) -> Verdict:
         """The answer for one image."""

@@ -54,14 +54,14 @@ class Sticky:
     def sure_of(self) -> str | None:
         return next((name for name, belief in self._belief.items() if belief > SURE), None)
 
-    def answer(self, panel: Panel, taps: Taps, task: str | None) -> Verdict:
+    def answer(self, panel: Panel, taps: Taps, task: str | None, known: Verdict | None = None) -> Verdict:
         names, evidence = list(panel.experts), panel.evidence(taps)[0]
         # An expert that was grown just now is as likely as the one that was answering.
         prior = np.array([self._belief.get(name, 1.0) for name in names]) + SWITCH_CHANCE
         belief = softmax(np.log(prior) + np.maximum(evidence, -MOST_EVIDENCE))
         self._belief = dict(zip(names, belief.tolist(), strict=True))
         current, likeliest = belief.argmax(), evidence.argmax()
-        verdict = panel.ask(names[current], taps)
+        verdict = panel.ask(names[current], taps, known)
         if current != likeliest and verdict.surprise > UNFAMILIAR_SURPRISE:
             # A lone frame of another situation, such as a rare part, goes to the expert that knows it.
             other = panel.ask(names[likeliest], taps)

@@ -16,6 +16,7 @@ from budwood.outputs.webhooks import Webhook
 from budwood.server.camera import Camera
 from budwood.server.hub import Hub, Output
 from budwood.server.recent import Recent
+from budwood.server.singles import Singles
 
 TICK = 0.25  # seconds
 AFTER_ROUND = 1.0  # seconds from a round's last answer to learning it, in which undo costs nothing
@@ -28,7 +29,7 @@ class Runtime:
         self.model, self.config, self.config_file = model, config, config_file
         outputs: list[Output] = [Webhook(webhook) for webhook in config.webhooks]
         self.hub = Hub([*outputs, Mqtt(config.mqtt, list(sources))] if config.mqtt else outputs)
-        self.recent = Recent()
+        self.recent, self.singles = Recent(), Singles(model)
         settings = WatchSettings(**config.watch.options())
         self.cameras = [
             Camera(name, source, model, settings, self.hub, self.recent) for name, source in sources.items()

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import sqlite3
+import time
 import zlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -34,6 +35,8 @@ PRAGMAS = (
     "trusted_schema = OFF",  # these two are SQLite's advice for a file from elsewhere, such as one to merge
     "cell_size_check = ON",
 )
+COARSEST_CLOCK = 3.0  # seconds; FAT keeps a file's time to two
+Stamp = tuple[int, ...]
 SEALED = "Encoder checksum "  # starts the summary of version 0, which no log shows; earlier releases wrote none
 
 
@@ -165,6 +168,15 @@ class Store:
         elif not self.folder.exists():
             return False
         raise ModelError(f"{self.folder} is not a budwood model. A model is a folder that `budwood teach` made.")
+
+    def stamp(self) -> Stamp | None:
+        """Something that any later write changes. There is none so soon after a write that the next could share it."""
+        try:
+            facts = self.file.stat()
+        except OSError:
+            return None
+        settled = time.time() - max(facts.st_mtime, facts.st_ctime) > COARSEST_CLOCK
+        return (facts.st_ino, facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns) if settled else None
 
     def create(self, spec: str, graph: bytes) -> None:
         """Make an empty model, unless another process just has."""

@@ -21,6 +21,7 @@ from budwood.stream.seeing import Seer
 
 SURE = 0.8  # a suggestion this confident is seldom corrected
 PATIENCE = 10_000  # frames, for the next of a class that was corrected, or for its answer
+RUN_PATIENCE = RUN // 2  # frames
 CORRECTIONS = 4  # in a row, of one class, which show that its label has changed
 
 
@@ -47,6 +48,8 @@ class Lookout:
         self._oddities = Oddities[Judged]()
         self._runs: dict[str, tuple[str, Runs]] = {}  # by expert, with the variant that it saw them through
         self._lately: deque[Judged] = deque(maxlen=RUN // 2)
+        self._run: list[Judged] = []  # the end of one that is to be checked
+        self._run_waits = 0  # frames more
         self._wanted: dict[Reason, Judged] = {}
         self._checked: tuple[int, Judged] | None = None  # a confident spot check, until it is answered
         self._corrected: list[Judged] = []
@@ -79,16 +82,21 @@ class Lookout:
                 self._runs[verdict.expert] = variant.identity, Runs()
             self._lately.append(latest)
             if self._runs[verdict.expert][1].update(late, verdict.label):
-                with optional():
-                    if self._learner.has_room(verdict.expert):
-                        self._learner.begin(
-                            [judged.glimpse(mirror.seer) for judged in self._lately], None, spot_check=True
-                        )
+                self._run, self._run_waits = list(self._lately), RUN_PATIENCE
 
     def stand_down(self) -> None:
         """An alarm has sounded, and will ask its own questions."""
         self._wanted.clear()
-        self._checked, self._corrected = None, []
+        self._checked, self._corrected, self._run = None, [], []
+
+    def check_run(self, *, calm: bool) -> None:
+        """A run may be the start of a change, so a suspicious alarm has a few frames in which to claim it."""
+        self._run_waits -= 1
+        if self._run and (calm or self._run_waits < 0):
+            run, self._run = self._run, []
+            with optional():
+                if self._learner.has_room(run[-1].verdict.expert):
+                    self._learner.begin([judged.glimpse(self._mirror.seer) for judged in run], None, spot_check=True)
 
     def ask(self, frame: int) -> Iterator[Event]:
         while self._wanted:

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from budwood.core.settings import WatchSettings
 from budwood.core.values import Confirm, Event, Oracle, Unreadable
-from budwood.core.variants import PLAIN
 from budwood.encoders.encoder import Sighting
 from budwood.learning.panels import PanelLoader
 from budwood.novelty.tail import UNFAMILIAR_SURPRISE
@@ -17,6 +16,7 @@ from budwood.stream.learner import Learner
 from budwood.stream.lookout import Judged
 from budwood.stream.mirror import Mirror
 from budwood.stream.monitor import Monitor
+from budwood.stream.seeing import Foreseen
 from budwood.stream.window_monitor import WindowMonitor
 
 
@@ -89,13 +89,15 @@ class Watch:
 
     def _answer(self, panel: Panel, seen: Sighting) -> tuple[Sighting, Verdict]:
         """While an adapted expert finds the frames familiar, only its variant of the encoder is run."""
+        known = seen.verdict if isinstance(seen, Foreseen) and seen.version == panel.version else None
         if self._staying in panel.experts and (variant := panel.experts[self._staying].variant):
-            verdict = panel.ask(self._staying, seen.taps)
+            verdict = known = panel.ask(self._staying, seen.taps, known)
             if verdict.surprise < UNFAMILIAR_SURPRISE:
                 return replace(seen, taps=seen.taps.through(variant), variant=variant), verdict
         seen = self.seer.complete(seen)
-        verdict = self._route.answer(panel, seen.taps, seen.frame.task)
-        if isinstance(self._route, Sticky):
-            self._staying = self._route.sure_of or ""
-            self.seer.ahead = panel.experts[self._staying].variant if self._staying else PLAIN
+        if not isinstance(self._route, Sticky):
+            return seen, self._route.answer(panel, seen.taps, seen.frame.task)
+        verdict = self._route.answer(panel, seen.taps, seen.frame.task, known)
+        self._staying = self._route.sure_of or ""
+        self.seer.expect(panel, self._staying)
         return seen, verdict

@@ -49,7 +49,8 @@ class Monitor:
         mirror, verdict = self._mirror, self._most_familiar(answered)
         expert = mirror.panel.experts[verdict.expert]
         repeat = self._repeats.update(answered.seen.taps.late[0], expert.grain)
-        appearance = self._appearances.update(repeat, verdict.surprise, verdict.nearest, verdict.moved)
+        stroke = self._appearances.stroke(answered.seen.taps.early[0], answered.seen.variant.identity)
+        appearance = self._appearances.update(repeat, verdict.surprise, verdict.nearest, verdict.moved, stroke=stroke)
         surprise = verdict.surprise
         if repeat.distinct and not repeat.follows and verdict.direction is not None:
             shared = self._agreement.update(verdict.expert, verdict.direction, verdict.label, expert.distinct)
@@ -71,6 +72,7 @@ class Monitor:
         if repeat.distinct or (not self._suspects and not self._alarm.resting):
             self._suspects.append(latest)
         yield from self._follow_alarm(latest, sounds=sounds)
+        self._lookout.check_run(calm=self._alarm.resting)
         if self._learns and (self._alarm.resting or appearance.age >= STAYING):
             yield from self._lookout.ask(latest.frame)
 

@@ -52,13 +52,15 @@ _EFFICIENTNET = TapPlan(
     ("bn2", "mean"),
     ("blocks.5", "conv_head", "bn2"),
 )
+_MOBILENET_V3 = TapPlan(
+    ("blocks.1", "blocks.2", "blocks.4"),
+    (("blocks.5.0.bn2", "mean"), ("blocks.6", "spread")),
+    ("blocks.6", "mean"),
+    ("blocks.5", "blocks.6"),
+)
 PLANS = {
-    "fast": TapPlan(
-        ("blocks.1", "blocks.2", "blocks.4"),
-        (("blocks.5.0.bn2", "mean"), ("blocks.6", "spread")),
-        ("blocks.6", "mean"),
-        ("blocks.5", "blocks.6"),
-    ),
+    "fast": _MOBILENET_V3,
+    "fast-192": _MOBILENET_V3,
     "fastest": TapPlan(
         ("blocks.0", "blocks.1", "blocks.2"),
         (("blocks.3.0.dw_mid", "spread"), ("blocks.4", "spread")),

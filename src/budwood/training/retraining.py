@@ -14,7 +14,7 @@ from budwood.core.settings import Dira
 from budwood.core.taps import Arrays, Indices, Pixels
 from budwood.core.variants import Variant
 from budwood.encoders.encoder import Encoder
-from budwood.encoders.presets import IMPORTED, PRESETS
+from budwood.encoders.presets import IMPORTED
 from budwood.experts.contract import Adaptable
 from budwood.experts.imported import ImportedExpert
 from budwood.experts.kernel import WIDTH, KernelExpert
@@ -138,8 +138,8 @@ def _in_torch(encoder: Encoder, metadata: dict[str, str], given: object) -> Tapp
     spec = encoder.spec
     if given is not None:
         return Tapped(copy.deepcopy(given), TapPlan.of_classifier(given)).float().eval()
-    if spec.same_network(PRESETS.get(spec.name)):
-        return tapped_network(spec, PLANS[spec.name])
+    if spec.preset:
+        return tapped_network(spec, PLANS[spec.preset])
     if spec.name != IMPORTED or not timm.is_model(spec.repository):
         raise EncoderError(f"timm has no network {spec.repository!r}, so this model cannot be retrained.")
     network = timm.create_model(spec.repository, pretrained_cfg_overlay=json.loads(metadata["preprocessing"]))

@@ -16,7 +16,6 @@ from budwood.core.settings import Ear
 from budwood.core.taps import Floats, Indices
 from budwood.encoders.binding import fill
 from budwood.encoders.encoder import Encoder
-from budwood.encoders.presets import PRESETS
 from budwood.experts.designs import Design
 from budwood.training.adaptors import BATCH, EPOCHS, RATE, AdaptorSet, Inputs, batches, device
 from budwood.training.graphs import PLANS, Tapped, TapPlan, tapped_network
@@ -41,9 +40,9 @@ SCHEDULES = {"last": Schedule(False, 3, 32, 2e-4), "all": Schedule(True, EPOCHS,
 
 def pretrained(encoder: Encoder, plan: TapPlan | None = None) -> Tapped:
     """An encoder in torch, with its publisher's weights."""
-    if not encoder.spec.same_network(PRESETS.get(encoder.spec.name)):
+    if not encoder.spec.preset:
         raise EncoderError(f"Encoder {encoder.spec.name!r} is not one of this budwood's, so it cannot be fine-tuned.")
-    tapped = tapped_network(encoder.spec, plan or PLANS[encoder.spec.name])
+    tapped = tapped_network(encoder.spec, plan or PLANS[encoder.spec.preset])
     tapped.network.load_state_dict(load_file(encoder.weights()))
     return tapped.to(device())
 

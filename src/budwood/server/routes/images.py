@@ -46,17 +46,12 @@ async def predict(request: Request, runtime: Running, expert: str | None = None)
         frames = [_frame(None, body)] if (body := await request.body()) else []
     if not frames:
         raise InputError("Send pictures as multipart `files`, or one picture as the body.")
-
-    def answer() -> list[Prediction | Unreadable]:
-        with runtime.hub.metrics.uploads.time():
-            if len(frames) > 1:
-                return runtime.model.predict(frames, expert=expert)
-            try:  # one picture is quicker without a pool of threads
-                return [runtime.model.predict(frames[0], expert=expert)]
-            except ImageError as error:
-                return [Unreadable(frames[0].source, str(error))]
-
-    return JSONResponse([prediction_row(result) for result in await run_in_threadpool(answer)])
+    with runtime.hub.metrics.uploads.time():
+        if len(frames) == 1 and expert is None:
+            results = [await runtime.singles.predict(frames[0])]
+        else:
+            results = await run_in_threadpool(lambda: runtime.model.predict(frames, expert=expert))
+    return JSONResponse(list(map(prediction_row, results)))
 
 
 @router.post("/teach")
