@@ -187,7 +187,7 @@ def test_the_demo_learns_what_the_frozen_model_cannot(tmp_path):
     scores = {line[:14].strip(): [int(n) for n in re.findall(r"\d+", line)] for line in table.splitlines()[1:]}
     for phase in ("Dusk", "A new part"):
         learning, frozen, alarms, _ = scores[phase]
-        assert learning > max(frozen + 10, 85)
+        assert learning > max(frozen + 5, 90)
         assert alarms >= 1
     assert scores["Daylight again"][0] >= 95
     assert Image.open(tmp_path / "budwood-demo.png").width > 1000

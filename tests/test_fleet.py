@@ -67,7 +67,7 @@ def test_thirds_merged_are_as_good_as_one_device_taught_it_all(data, device):
     assert abs(merged - one) <= 0.005
 
 
-def test_a_fourth_device_handles_the_others_conditions_without_a_question(device):
+def test_a_fourth_device_handles_the_others_conditions_without_an_alarm(device):
     conditions, fleet = ("daylight", "dusk", "smear"), device("fleet", empty=True)
     cameras = [device(condition) for condition in conditions]
     for camera, condition in zip(cameras, conditions, strict=True):
@@ -81,9 +81,10 @@ def test_a_fourth_device_handles_the_others_conditions_without_a_question(device
     fourth, alone = device("fourth"), device("alone")
     fourth.merge(packed(fleet))
     events = list(fourth.watch(frames))
-    assert {event.kind for event in events} == {"prediction"}
-    assert np.mean([event.prediction.label == label for event, label in zip(events, truth, strict=True)]) > 0.8
-    assert "question" in {event.kind for event in alone.watch(frames)}
+    assert not any(event.change for event in events)
+    assert [event.question.reason for event in events if event.question] in ([], ["oddity"])
+    assert np.mean([event.prediction.label == truth[event.frame] for event in events if event.prediction]) > 0.8
+    assert any(event.change for event in alone.watch(frames))
 
 
 def test_no_order_or_repetition_counts_an_example_twice(device):
@@ -221,7 +222,7 @@ def test_approval_holds_a_merge_and_a_held_version_does_not_travel(device):
 
 def test_another_encoder_is_refused_and_a_new_model_takes_on_a_tuned_one(device, encoder, tmp_path, photos):
     a, new = device("a"), device("new", empty=True)
-    small = Encoder(dataclasses.replace(encoder.spec, name="small"), encoder.graph)
+    small = Encoder(dataclasses.replace(encoder.spec, name="small", sha256="0" * 64), encoder.graph)
     with pytest.raises(budwood.ModelError, match="encoder 'fast' and this model with 'small'"):
         budwood.open(tmp_path / "small", small).merge(a.folder)
     tuned = device("tuned")

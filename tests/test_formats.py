@@ -60,5 +60,5 @@ def test_such_a_model_merges_into_an_empty_one_or_one_of_its_size(model, tmp_pat
     empty, alike = budwood.open(tmp_path / "empty"), budwood.open(tmp_path / "alike", "fast-192")
     alike.teach(photos, expert="here")
     for taker in (empty, alike):
-        assert "dusk" in taker.merge(older.folder).added
+        assert "smear" in taker.merge(older.folder).added
         assert taker.encoder.spec.size == 192

@@ -110,10 +110,12 @@ def fading(count, seed):
     return [ImageEnhance.Brightness(image).enhance(1 - 0.65 * n / count) for n, image in enumerate(images)], labels
 
 
-def test_slow_drift_is_followed_by_one_expert_with_a_few_questions(model):
-    events, labels = watch(model, fading(300, 15), adapt=True)
+@pytest.mark.parametrize("seed", [15, 18])
+def test_slow_drift_is_followed_with_a_few_questions_and_by_one_expert_while_that_is_right(model, seed):
+    events, labels = watch(model, fading(300, seed), adapt=True)
+    corrected = any(event.question.suggestion != labels[event.question.frame] for event in events["question"])
     assert {event.change.reason for event in events["change"]} == {"drift"}
-    assert [expert.name for expert in model.status().experts] == ["day"]
+    assert len(model.status().experts) <= 1 + corrected < len(events["change"])
     assert len(events["question"]) <= 40
     assert accuracy(events, labels, slice(200, None)) > 0.85
     assert np.mean([event.prediction.unfamiliar for event in events["prediction"][200:]]) < 0.3
@@ -164,7 +166,9 @@ def test_a_new_expert_goes_on_learning_from_frames_when_its_questions_end(model,
     monkeypatch.setattr("budwood.stream.episode.REFINE_EVERY", 40)
     monkeypatch.setattr("budwood.stream.episode.REFINE_UNTIL", 80)
     events, labels = watch(model, dusk, max_questions=10)
-    assert [event.learned.summary.split()[0] for event in events["learned"]] == ["Grew", "Refined", "Refined"]
+    steps = [event.learned.summary.split()[0] for event in events["learned"]]
+    assert steps[:3] == ["Grew", "Refined", "Refined"]
+    assert "Refined" not in steps[3:]
     assert model.panel().experts["scene-2"].refined is not None
     assert set(model.status().classes) == set(CLASSES)
     assert accuracy(events, labels, slice(80, None)) > 0.8

@@ -148,7 +148,7 @@ def test_an_oracle_that_fails_loses_no_question(model, dusk):
 
 
 def test_the_question_limit_holds(model, dusk):
-    assert len(watch(model, dusk, max_questions=13)[0]["question"]) == 13
+    assert [event.question.change for event in watch(model, dusk, max_questions=13)[0]["question"]].count(1) == 13
 
 
 def test_without_learning_a_lasting_change_is_one_alarm(model, day, dusk):

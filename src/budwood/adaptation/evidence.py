@@ -24,6 +24,7 @@ MORE_LEAN = 0.2
 LOPSIDED = 0.8  # labels that are this much of one class say little of the others
 ALREADY_RIGHT = 0.9  # of the labels; then only the confidence has room to gain
 LOST_CONFIDENCE = 0.03
+GUESSING = 0.15  # confidence above chance; with many classes, half as much again as chance
 SUPERSEDING = 0.1  # of the distance
 KEPT_SPREAD = 0.7  # of the frames' spread as they came; less is a collapse
 SIMPLER = 0.015  # of the distance: what a candidate must gain on a simpler one
@@ -39,6 +40,7 @@ class Evidence:
     confidence: float
     lean: float  # the largest share of the probability that one class has
     spread: float
+    guessing: bool
 
     @classmethod
     def of(cls, source: Adaptable, taps: Taps) -> Self:
@@ -46,7 +48,9 @@ class Evidence:
         assert judgement.nearest is not None
         chances, spread = judgement.probabilities, float(np.sqrt(taps.late.var(axis=0).sum()))
         confidence, lean = float(chances.max(axis=1).mean()), float(chances.mean(axis=0).max())
-        return cls(judgement.nearest, judgement.surprise, chances.argmax(axis=1), confidence, lean, spread)
+        chance = 1 / chances.shape[1]
+        guessing = chance < 1 and confidence < chance + min(GUESSING, chance / 2)
+        return cls(judgement.nearest, judgement.surprise, chances.argmax(axis=1), confidence, lean, spread, guessing)
 
     @property
     def distance(self) -> float:
@@ -80,6 +84,8 @@ def objections(
             before.nearest - candidate.nearest, (ONE_CLASS_GAIN if lean > ONE_CLASS else LEAST_GAIN) * before.distance
         ):
             return "no clear gain"
+        if candidate.guessing:  # nearer, perhaps, but with nothing to show that it is any more right
+            return "still only guesses"
         herded = candidate.lean > max(LEANING, neutral.lean + MORE_LEAN)
         if herded or candidate.spread < KEPT_SPREAD * before.spread:
             return "makes the images alike"

@@ -8,7 +8,7 @@ import numpy as np
 from budwood.core.taps import Floats
 
 BEFORE = 24  # distinct frames
-ALREADY = 0.6  # the share of the way that the frames before the alarm had come
+ALREADY = 0.4  # the share of the way that the frames before the alarm had come; a fade quickens as it darkens
 
 
 class Creep:
