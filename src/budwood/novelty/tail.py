@@ -1,5 +1,6 @@
 """Calibration: from a raw score to surprise, which is minus the log of its p-value."""
 
+import functools
 import math
 from dataclasses import dataclass
 from typing import Self
@@ -15,7 +16,7 @@ UNFAMILIAR_SURPRISE = -math.log(UNFAMILIAR_SHARE)
 LEAST_EXCESS = 0.3  # of a standardised score; keeps a tail of near-equal scores from being a cliff
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Tail:
     """The distribution of a standardised score on familiar images that played no part in fitting it.
 
@@ -34,14 +35,20 @@ class Tail:
     def fit(cls, held_out: Floats) -> Self:
         return cls(np.sort(held_out).astype(np.float64))
 
-    def surprise(self, scores: Floats) -> Floats:
-        """(n,) -> (n,). On familiar images it is exponential with mean 1."""
+    @functools.cached_property
+    def _shape(self) -> tuple[Floats, Floats, int, float]:
+        """The body's scores and their p-values; how many are in the tail, and by how much they pass the body."""
         total = len(self.scores)
         top = min(max(total // 4, 2), 60, total - 1)
         body = self.scores[: total - top]
         excess = max(float((self.scores[total - top :] - body[-1]).sum()), LEAST_EXCESS * max(top, 1))
-        by_rank = np.interp(scores, body, np.arange(total, top, -1) / (total + 1))
-        surprise: Floats = max(top, 1) * np.log1p(np.maximum(scores - body[-1], 0) / excess) - np.log(by_rank)
+        return body, np.arange(total, top, -1) / (total + 1), max(top, 1), excess
+
+    def surprise(self, scores: Floats) -> Floats:
+        """(n,) -> (n,). On familiar images it is exponential with mean 1."""
+        body, shares, top, excess = self._shape
+        by_rank = np.interp(scores, body, shares)
+        surprise: Floats = top * np.log1p(np.maximum(scores - body[-1], 0) / excess) - np.log(by_rank)
         return surprise
 
 

@@ -55,7 +55,11 @@ class Sticky:
         return next((name for name, belief in self._belief.items() if belief > SURE), None)
 
     def answer(self, panel: Panel, taps: Taps, task: str | None, known: Verdict | None = None) -> Verdict:
-        names, evidence = list(panel.experts), panel.evidence(taps)[0]
+        names = list(panel.experts)
+        if len(names) == 1:
+            self._belief = {names[0]: 1.0}
+            return panel.ask(names[0], taps, known)
+        evidence = panel.evidence(taps)[0]
         # An expert that was grown just now is as likely as the one that was answering.
         prior = np.array([self._belief.get(name, 1.0) for name in names]) + SWITCH_CHANCE
         belief = softmax(np.log(prior) + np.maximum(evidence, -MOST_EVIDENCE))

@@ -47,6 +47,7 @@ def create_app(runtime: Runtime, token: str | None) -> FastAPI:
     app.state.runtime = runtime
     app.add_middleware(Guard, token, runtime.config.server.allowed_hosts, runtime.upload_limit)
     described = [Security(HTTPBearer(auto_error=False))] if token else []  # for the OpenAPI page; the guard checks
+    app.add_route("/api/predict", images.predict_directly, ["POST"], include_in_schema=False)
     for routes in (images, inbox, knowledge, live):
         app.include_router(routes.router, prefix="/api", dependencies=described)
     app.mount("/console", StaticFiles(directory=CONSOLE, check_dir=False))

@@ -1,4 +1,4 @@
-"""Requests with one picture each, answered by a thread a core. Those that wait together are judged together."""
+"""Requests with one picture each, answered by a thread a core. In a long queue, a few are judged together."""
 
 import asyncio
 import contextlib
@@ -17,7 +17,8 @@ class Singles:
     def __init__(self, model: Model) -> None:
         self._model = model
         self._waiting: deque[tuple[Frame, Answer]] = deque()
-        self._pool = ThreadPoolExecutor(cores(), thread_name_prefix="budwood-upload")
+        self._threads = cores()
+        self._pool = ThreadPoolExecutor(self._threads, thread_name_prefix="budwood-upload")
 
     async def predict(self, frame: Frame) -> Prediction | Unreadable:
         self._waiting.append((frame, answer := Answer()))
@@ -27,7 +28,8 @@ class Singles:
     def _answer_some(self) -> None:
         frames, answers = list[Frame](), list[Answer]()
         with contextlib.suppress(IndexError):  # none is left
-            while sum(map(weight, frames)) < BATCH:
+            # Each thread is left its next request, or it would idle while the clients turn round.
+            while not frames or (len(self._waiting) > self._threads and sum(map(weight, frames)) < BATCH):
                 frame, answer = self._waiting.popleft()
                 if answer.set_running_or_notify_cancel():
                     frames.append(frame)

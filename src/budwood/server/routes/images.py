@@ -54,6 +54,11 @@ async def predict(request: Request, runtime: Running, expert: str | None = None)
     return JSONResponse(list(map(prediction_row, results)))
 
 
+async def predict_directly(request: Request) -> JSONResponse:
+    """The same, ahead of FastAPI's routing and dependencies, which cost a tenth of a small picture's time."""
+    return await predict(request, request.app.state.runtime, request.query_params.get("expert"))
+
+
 @router.post("/teach")
 def teach(
     runtime: Running,
