@@ -194,7 +194,8 @@ def test_the_accurate_encoder_stays_in_int8_behind_a_filter(tmp_path, probes, da
     light, front = model.panel().experts["day"], Filter.neutral(model.encoder.spec.size, despeckle=True)
     experts = {"day": light, "filtered": AdaptedExpert(light, Variant(front.arrays()), "")}
     width = len(light.centre) + len(light.familiarity.scene.mean)
-    agree(model, probes[::4], Panel(1, experts, Router(np.zeros((2, width), np.float32), np.arange(2.0))), INT8)
+    panel = Panel(1, experts, Router(np.zeros((2, width), np.float32), np.arange(2.0)))
+    agree(model, probes[::4], panel, 3 * INT8)  # one grey level in one pixel moves this small expert's novelty by 0.2
     assert (tmp_path / "accurate.onnx").stat().st_size < 30e6
     nodes = onnx.load(tmp_path / "accurate.onnx").graph.node
     names = [node.name for loop in nodes if loop.op_type == "Loop" for node in loop.attribute[0].g.node if node.name]
