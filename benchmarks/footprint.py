@@ -18,6 +18,7 @@ from PIL import Image
 from benchmarks.data import DATA, PACS, Images, load
 from benchmarks.speed import PEERS_PYTHON, WORKER
 from benchmarks.streams import write_table
+from budwood.encoders.encoder import Encoder
 
 # A child's `ru_maxrss` starts from its parent's, so the child reads its own peak as it ends.
 MEASURED = """
@@ -37,6 +38,7 @@ def measure(folder: Path, *arguments: object, python: object = sys.executable, t
 
 
 def main() -> None:
+    Encoder.named("fast").load()  # or the first row would include its download
     every = sum(map(load, PACS), Images((), ())).shuffled(0)
     with tempfile.TemporaryDirectory() as scratch:
         folder, one, rows = Path(scratch), every.paths[0], {}
