@@ -38,8 +38,9 @@ def against_speed() -> Figure:
         accuracy = np.mean([saved(f"accuracy-{preset}")[row] for row in SETS])
         points[f"budwood {preset}"] = rates.get(f"predict, {preset}", rates["predict"]), 100 * accuracy
     for name, point in points.items():
-        axes.plot(*point, "o", markersize=9)
-        axes.annotate(name, point, (0, 9), textcoords="offset points", ha="left" if "paper" in name else "center")
+        axes.plot(*point, "o", markersize=9, zorder=3)
+        side = "left" if point[0] < rates["ultralytics"] else "center"
+        axes.annotate(name, point, (0, 9), textcoords="offset points", ha=side, backgroundcolor="white", zorder=2.1)
     for name in ("ultralytics", "ultralytics on ONNX", "ultralytics on OpenVINO"):
         axes.axvline(rates[name], color="grey", linestyle=":")
         axes.annotate(
