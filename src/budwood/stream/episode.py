@@ -119,10 +119,15 @@ class Episode:
         return len(last) == EASY_WINDOW and sum(q.label != q.suggestion for q in last) <= EASY_MISSES
 
     @property
+    def spot_check(self) -> bool:
+        """Whether a few questions will do. One correction makes it a change like any other."""
+        return self.cured and all(question.label in (None, question.suggestion) for question in self.asked)
+
+    @property
     def left(self) -> int:
         """How many more questions it may ask."""
         labels = {question.label for question in self.asked if question.label}
-        if self.cured and all(question.label in (None, question.suggestion) for question in self.asked):
+        if self.spot_check:
             return min(self.most, SPOT_CHECKS) - len(self.asked)
         nothing_new = self.expert in self.known and labels.issubset(self.known[self.expert])
         nothing_new = nothing_new and self.plan.reason != "labels"
@@ -146,7 +151,7 @@ class Episode:
 
     def wants_at_once(self, verdict: Verdict) -> bool:
         room = self.left > 0 and len(self.asked) < ROUND + AHEAD + PACE * self.seen and not self.waiting
-        willing = bool(self.asked and self.asked[-1].label) and not self.answered and not self.cured
+        willing = bool(self.asked and self.asked[-1].label) and not self.answered and not self.spot_check
         return room and willing and (verdict.confidence < DOUBTFUL or verdict.surprise > STRANGE)
 
     @property
