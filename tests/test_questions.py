@@ -1,6 +1,5 @@
 """What a watch asks with no alarm, on video and in slow drift; and what it makes of wrong and missing answers."""
 
-import functools
 import json
 from collections import Counter
 
@@ -9,15 +8,16 @@ import pytest
 from PIL import Image, ImageDraw, ImageEnhance
 
 import budwood
-from budwood.core.settings import WatchSettings
+from budwood.core.settings import Plan
 from budwood.core.taps import Taps
 from budwood.drift.oddities import Oddities, Oddity
 from budwood.experts.contract import Lesson
 from budwood.experts.kernel import KernelExpert
-from budwood.images.sources import read_frames
 from budwood.learning.trust import wilson
+from budwood.routing.panel import Verdict
+from budwood.store.inbox import Asked
 from budwood.stream import allowance
-from budwood.stream.loop import Watch
+from budwood.stream.episode import Episode
 from tests.conftest import CLASSES, parts, run
 from tests.test_watch import accuracy, watch
 
@@ -166,20 +166,11 @@ def test_things_that_stay_in_view_are_asked_about_while_they_do(model):
     assert len({event.question.frame // 4 for event in events["question"]}) == len(events["question"])
 
 
-@pytest.mark.parametrize("corrected", [False, True])
-def test_a_spot_check_on_video_goes_on_asking_once_it_is_corrected(model, corrected):
-    images, labels = parts(80, "smear", 3)
-    held = [image for image in images for _ in range(4)]
-    settings, asked = WatchSettings(adapt=False, spot_check_every=0), []
-
-    def oracle(questions):
-        asked.extend(questions)
-        return [labels[q.frame // 4] if corrected else q.suggestion for q in questions]
-
-    loop = Watch(model.store, model.loader, settings, oracle)
-    loop._learner.begin = functools.partial(loop._learner.begin, spot_check=True)  # as after a cure that seemed whole
-    list(loop.run(loop.seer.see_all(read_frames(held))))
-    assert (sum(question.change == 1 for question in asked) > 10) == corrected
+@pytest.mark.parametrize("answer", ["good", "gear"])
+def test_a_spot_check_on_video_goes_on_asking_only_if_it_is_corrected(answer):
+    asked = [Asked(1, 1, "digest", 0, "", "good", "learned", answer)]
+    episode = Episode(1, Plan(), 100, {"day": ("good",)}, expert="day", asked=asked, cured=True)
+    assert episode.wants_at_once(Verdict("good", 0.3, "day", 1.0)) == (answer != "good")
 
 
 def test_a_new_expert_goes_on_learning_from_frames_when_its_questions_end(model, dusk, monkeypatch):
