@@ -1,5 +1,6 @@
 """One change that is being learned: its recent frames, and when to ask about them."""
 
+import math
 import operator
 from collections import deque
 from collections.abc import Sequence
@@ -31,6 +32,8 @@ SPOT_CHECKS = 3  # questions, where adapting seems to have been enough
 REFINE_EVERY, REFINE_UNTIL = 200, 800  # distinct frames, which go on teaching a new expert after the questions end
 DOUBTFUL, STRANGE = 0.7, 2.0  # the confidence below which, or the surprise above which, a frame is asked about at once
 PACE, AHEAD = 0.5, 6  # such questions for each distinct frame, and how many there may be beyond that
+# Where it asks at once, each run can open a change of its own, so one gets only a share of the questions.
+PROMPT_SHARE, SPOT_SHARE = 0.7, 0.2  # after an alarm; after a spot check that was corrected
 ADAPT_AT = (FEWEST, 40, YOUNG)  # distinct frames; a quick first try, and then better ones
 
 
@@ -120,7 +123,7 @@ class Episode:
 
     @property
     def spot_check(self) -> bool:
-        """Whether a few questions will do. One correction makes it a change like any other."""
+        """Whether a few questions will do. After one correction they will not."""
         return self.cured and all(question.label in (None, question.suggestion) for question in self.asked)
 
     @property
@@ -131,7 +134,8 @@ class Episode:
             return min(self.most, SPOT_CHECKS) - len(self.asked)
         nothing_new = self.expert in self.known and labels.issubset(self.known[self.expert])
         nothing_new = nothing_new and self.plan.reason != "labels"
-        return (min(self.most, ENOUGH_IF_NOTHING_NEW) if nothing_new else self.most) - len(self.asked)
+        most = math.ceil(self.most * (SPOT_SHARE if self.cured else PROMPT_SHARE)) if self.prompt else self.most
+        return (min(most, ENOUGH_IF_NOTHING_NEW) if nothing_new else most) - len(self.asked)
 
     @property
     def due(self) -> bool:
