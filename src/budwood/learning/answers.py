@@ -163,7 +163,7 @@ def _learn(session: Session, loader: PanelLoader, change: int) -> Learned | None
 
 
 def _intended(plan: Plan, questions: Sequence[Asked], candidates: Sequence[str]) -> str | None:
-    confirmed = all(asked.label in (None, asked.suggestion) for asked in questions)
+    confirmed = not any(asked.corrected for asked in questions)
     return plan.expert if plan.expert in candidates and (confirmed or plan.reason != "drift") else None
 
 

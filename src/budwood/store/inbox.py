@@ -25,6 +25,11 @@ class Asked(NamedTuple):
     status: QuestionStatus
     label: str | None
 
+    @property
+    def corrected(self) -> bool:
+        """Whether it has an answer, and that is not the suggestion."""
+        return self.label not in (None, self.suggestion)
+
 
 class Alarm(NamedTuple):
     id: int

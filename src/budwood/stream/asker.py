@@ -77,7 +77,7 @@ class Asker:
         """Whether its answer differs from its suggestion; None while that cannot be told."""
         if question not in self._mirror.open:
             with contextlib.suppress(BusyError), self._mirror.store.reading(patience=0) as session:
-                return any(q.label not in (None, q.suggestion) for q in session.inbox.questions(id=question))
+                return any(asked.corrected for asked in session.inbox.questions(id=question))
         return None
 
     def _round(self, frame: int, episode: Episode, picks: Sequence[tuple[Glimpse, str]]) -> Iterator[Event]:

@@ -119,12 +119,12 @@ class Episode:
     def easy(self) -> bool:
         """Whether the suggestions are right even on the most doubtful frames."""
         last = [question for question in self.asked if question.label][-EASY_WINDOW:]
-        return len(last) == EASY_WINDOW and sum(q.label != q.suggestion for q in last) <= EASY_MISSES
+        return len(last) == EASY_WINDOW and sum(question.corrected for question in last) <= EASY_MISSES
 
     @property
     def spot_check(self) -> bool:
         """Whether a few questions will do. After one correction they will not."""
-        return self.cured and all(question.label in (None, question.suggestion) for question in self.asked)
+        return self.cured and not any(question.corrected for question in self.asked)
 
     @property
     def left(self) -> int:
